@@ -1,0 +1,9 @@
+from .core.templates import nhd as nhd
+from .data.dataset import Dataset as Dataset
+from .data.read import read_embeddings as read_embeddings
+from .errors import InputError as InputError
+from .evaluation import metrics as metrics
+from .model.base import Model as Model
+from .model.registry import fit as fit
+from .model.registry import load as load
+from .version import __version__ as __version__

@@ -1,0 +1,1 @@
+"""Flags, verbs and error messages."""

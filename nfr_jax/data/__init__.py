@@ -1,0 +1,1 @@
+"""Embedding files, data sets, face extraction and the synthetic population."""

@@ -1,0 +1,76 @@
+"""Embeddings with their people and labels."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nfr_jax.errors import InputError
+
+MAX_WIDTH = 65_536
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    """One row an image.
+
+    Attributes:
+        embeddings: (n, d) float32.
+        subjects: (n,) text, the person of each row.
+        attributes: name to (n,) text labels, where "" is unknown.
+        images: (n,) text, where each row came from, if known.
+        extractor: the face model that made the rows, or "" if unknown.
+        failures: (image, reason) for each image that gave no row.
+        notes: what a report must say of this data, such as counts of odd labels.
+    """
+
+    embeddings: np.ndarray
+    subjects: np.ndarray
+    attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    images: np.ndarray | None = None
+    extractor: str = ""
+    failures: tuple[tuple[str, str], ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.embeddings)
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The given rows, by position or by mask."""
+        return dataclasses.replace(
+            self,
+            embeddings=self.embeddings[rows],
+            subjects=self.subjects[rows],
+            attributes={name: labels[rows] for name, labels in self.attributes.items()},
+            images=None if self.images is None else self.images[rows],
+        )
+
+    def digest(self) -> str:
+        """SHA-256 of the embeddings, subjects and attributes."""
+        labels = {name: values.tolist() for name, values in sorted(self.attributes.items())}
+        digest = hashlib.sha256(np.ascontiguousarray(self.embeddings).data)
+        digest.update(json.dumps([self.subjects.tolist(), labels]).encode())
+        return digest.hexdigest()
+
+
+def as_embeddings(values: ArrayLike, width: int | None = None) -> np.ndarray:
+    """`values` as (n, d) float32, one vector included. Refuses rows that cannot be a face."""
+    try:
+        with np.errstate(over="ignore"):
+            rows = np.atleast_2d(np.asarray(values, np.float32))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Embeddings must be rows of numbers of one length: {error}") from None
+    if rows.ndim != 2 or not 0 < rows.shape[1] <= MAX_WIDTH:
+        raise InputError(f"Embeddings must be (n, d) with d of 1 to {MAX_WIDTH}, not {rows.shape}.")
+    if width is not None and rows.shape[1] != width:
+        raise InputError(f"The embeddings have {rows.shape[1]} values, the model takes {width}.")
+    energy = np.einsum("ij,ij->i", rows, rows)
+    faults = {"is NaN, infinite or too large": ~np.isfinite(energy), "is all zeros": energy == 0}
+    for fault, mask in faults.items():
+        if (bad := np.flatnonzero(mask)).size:
+            more = f", as are {bad.size - 1} more" if bad.size > 1 else ""
+            raise InputError(f"The embedding in row {bad[0] + 1} (counted from 1) {fault}{more}.")
+    return rows

@@ -1,0 +1,1 @@
+"""Maps from an embedding to the long vector that is discretised."""

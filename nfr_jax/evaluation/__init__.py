@@ -1,0 +1,1 @@
+"""Splits, verification metrics and attacks."""

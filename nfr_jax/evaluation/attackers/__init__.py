@@ -1,0 +1,1 @@
+"""One kind of attacker a file. Each lists its variants in `ATTACKERS`."""

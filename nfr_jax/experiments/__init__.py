@@ -1,0 +1,1 @@
+"""Studies, sweeps, audits and simulations."""

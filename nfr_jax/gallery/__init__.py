@@ -1,0 +1,1 @@
+"""Negative templates stored in SQLite, and decisions on them."""

@@ -1,0 +1,1 @@
+"""Exact NHD on bit-packed templates."""

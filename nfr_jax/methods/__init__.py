@@ -1,0 +1,1 @@
+"""One method a file. Each names its `Model` subclass `METHOD`."""

@@ -1,0 +1,1 @@
+"""The interface behind every method, and its file."""
