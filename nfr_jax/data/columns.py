@@ -1,0 +1,91 @@
+"""What the columns of a file are called, and how their labels are spelled."""
+
+import collections
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.errors import InputError
+
+Columns = dict[str, np.ndarray]  # name to (n,) text: subject, image, extractor and attributes
+
+# A role goes to the first of its names that a file has.
+ROLES = {
+    "embedding": ("embeddings", "embedding", "templates", "template"),
+    "subject": ("subject", "subjects", "subject_id", "person", "person_id", "identity"),
+    "image": ("image", "images", "image_path", "filename", "file", "path"),
+    "extractor": ("extractor",),
+}
+_UNKNOWN = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "unknown", "?", "-"})
+
+
+def plain_name(name: str) -> str:
+    """A column's name without its case and spacing."""
+    return "_".join(unicodedata.normalize("NFC", name).lower().split())
+
+
+def standard_names(names: Iterable[str], path: Path) -> list[str]:
+    """Plain names, with the column that fills a role named after that role."""
+    plain = [plain_name(name) for name in names]
+    for name, count in collections.Counter(plain).items():
+        if name and count > 1:
+            raise InputError(f"{path} has {count} columns called {name!r}.")
+    for role, aliases in ROLES.items():
+        if found := [alias for alias in aliases if alias in plain]:
+            if role == "embedding" and len(found) > 1:
+                raise InputError(f"{path} has both {found[0]!r} and {found[1]!r}. Keep one.")
+            plain[plain.index(found[0])] = role
+    return plain
+
+
+def tidy(name: str, values: np.ndarray) -> np.ndarray:
+    """A column as text. Subjects and images only lose outer spaces; labels get one spelling."""
+    text = _as_text(values)
+    if name in ROLES:
+        return np.strings.strip(text)
+    cells = text.tolist()
+    spelling = {cell: _label(cell) for cell in set(cells)}
+    if all(cell == label for cell, label in spelling.items()):
+        return text
+    return np.array([spelling[cell] for cell in cells], str)
+
+
+def as_dataset(embeddings: np.ndarray, columns: Columns, notes: Sequence[str] = ()) -> Dataset:
+    """Gives each column its place in a data set."""
+    extractors = np.unique(columns.get("extractor", ()))
+    named = [str(name) for name in extractors if name]
+    if len(named) > 1:
+        raise InputError(
+            f"The rows come from different extractors, {named[0]!r} and {named[1]!r}, "
+            "whose embeddings cannot be compared."
+        )
+    return Dataset(
+        embeddings,
+        subjects=columns.get("subject", np.full(len(embeddings), "")),
+        attributes={name: labels for name, labels in columns.items() if name not in ROLES},
+        images=columns.get("image"),
+        extractor="".join(named),
+        notes=tuple(notes),
+    )
+
+
+def _as_text(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "S":
+        return np.strings.decode(values, "utf-8")
+    if values.dtype.kind in "iu" and values.size:
+        return values.astype(f"U{max(len(str(values.min())), len(str(values.max())))}")
+    if values.dtype.kind == "f":  # pandas turns a column of integers with a gap into floats
+        cells = [cell.removesuffix(".0") for cell in values.astype(str).tolist()]
+        return np.where(np.isnan(values), "", np.array(cells, str))
+    return values.astype(str, copy=False)
+
+
+def _label(cell: str) -> str:
+    label = " ".join(unicodedata.normalize("NFC", cell).lower().split())
+    if label in _UNKNOWN or cell == "None":  # a lower-case "none" is a class, as of glasses
+        return ""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", label)

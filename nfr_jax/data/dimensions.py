@@ -1,0 +1,120 @@
+"""Finds the embedding among the columns of a table, and parses its numbers."""
+
+import collections
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nfr_jax.data.delimited import is_number
+from nfr_jax.errors import InputError
+
+Refusal = Callable[[int, str], InputError]  # from a row of the batch and what is wrong with it
+
+_NUMBERED = re.compile(r"(\D*)(\d+)\]?")
+_SAMPLE_ROWS = 20
+_WRAPPING = r"(?:np\.|jnp\.)?(?:[Aa]rray|tensor|float\d+)\(|dtype=[\w.]+|[\[\](){}]"
+
+
+def dimension_columns(sample: pa.RecordBatch, path: Path) -> list[str]:
+    """The `embedding` column, or else a run of numbered ones in the order of their numbers.
+
+    Names decide, since by its values an age or a 0/1 label looks like a dimension.
+    """
+    if "embedding" in sample.schema.names:
+        return ["embedding"]
+    runs = [run for run in _numbered_runs(sample.schema.names) if _numbers(sample, run)]
+    runs = [run for run in runs if has_fractions(sample, run)] or runs
+    if not runs:
+        return []
+    best, *rivals = sorted(runs, key=len, reverse=True)
+    if rivals and 4 * len(rivals[0]) > len(best):
+        raise InputError(
+            f"{path}: the embedding could be {best[0]!r} to {best[-1]!r} or {rivals[0][0]!r} to "
+            f"{rivals[0][-1]!r}. Rename or remove the columns that are not dimensions."
+        )
+    return best
+
+
+def check_no_gap(run: list[str], path: Path) -> None:
+    """Refuses numbered columns that skip a number: a dimension was lost or misnamed."""
+    for before, after in zip(run, run[1:], strict=False):
+        if _split(after)[1] != _split(before)[1] + 1:
+            raise InputError(f"{path}: a dimension is missing between {before!r} and {after!r}.")
+
+
+def has_fractions(sample: pa.RecordBatch, names: list[str]) -> bool:
+    """Whether the first rows of these columns hold numbers that are not whole."""
+    return any(number % 1 > 0 for number in _numbers(sample, names))
+
+
+def parse_columns(batch: pa.RecordBatch, names: list[str], refuse: Refusal) -> np.ndarray:
+    """The (n, d) values of a column a dimension."""
+    columns = np.empty((len(names), len(batch)), np.float32)
+    for column, name in zip(columns, names, strict=True):
+        column[:] = _floats(batch[name], 1, refuse, name)
+    return columns.T
+
+
+def parse_arrays(cells: pa.Array, refuse: Refusal) -> np.ndarray:
+    """The (n, d) values of a column of lists, or of arrays printed as text."""
+    if isinstance(cells, pa.ExtensionArray):
+        cells = cells.storage
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+        cells = _split_printed(cells, refuse)
+    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+    width = int(np.bincount(lengths).argmax())
+    if (odd := np.flatnonzero((lengths != width) | (lengths == 0))).size:
+        length = lengths[odd[0]]
+        fault = f"has {length} values where most have {width}" if length else "has no embedding"
+        raise refuse(odd[0], fault)
+    return _floats(cells.flatten(), width, refuse, "embedding").reshape(len(cells), width)
+
+
+def _split(name: str) -> tuple[str, int]:
+    match = _NUMBERED.fullmatch(name)
+    return (match[1], int(match[2])) if match else (name, -1)
+
+
+def _numbered_runs(names: list[str]) -> list[list[str]]:
+    runs = collections.defaultdict(list)
+    for name in sorted(filter(_NUMBERED.fullmatch, names), key=_split):
+        runs[_split(name)[0]].append(name)
+    return [run for run in runs.values() if len(run) > 1]
+
+
+def _numbers(sample: pa.RecordBatch, names: list[str]) -> list[float]:
+    cells = (str(cell) for name in names[:64] for cell in sample[name][:_SAMPLE_ROWS].to_pylist())
+    return [float(cell.replace(",", ".")) for cell in cells if is_number(cell)]
+
+
+def _split_printed(cells: pa.Array, refuse: Refusal) -> pa.Array:
+    if (row := pc.index(pc.match_substring_regex(cells, r"\.\.\.|…"), True).as_py()) >= 0:
+        raise refuse(row, "is cut short with '...'. Write embeddings with .tolist(), or as .npz")
+    bare = pc.replace_substring(pc.replace_substring_regex(cells, _WRAPPING, " "), ",", " ")
+    bare = pc.utf8_trim_whitespace(bare)
+    return pc.ascii_split_whitespace(pc.if_else(pc.equal(bare, ""), None, bare))
+
+
+def _floats(cells: pa.Array, per_row: int, refuse: Refusal, name: str) -> np.ndarray:
+    try:
+        return _cast(cells)
+    except pa.ArrowInvalid:
+        cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), ",", ".")
+    try:
+        return _cast(cells)
+    except pa.ArrowInvalid:
+        for position, cell in enumerate(cells.to_pylist()):
+            if cell is not None and not is_number(cell):
+                fault = f"has {cell[:40]!r} in {name!r}, which is not a number"
+                raise refuse(position // per_row, fault) from None
+        raise
+
+
+def _cast(cells: pa.Array) -> np.ndarray:
+    return pc.cast(cells, pa.float32(), safe=False).to_numpy(zero_copy_only=False)

@@ -1,0 +1,97 @@
+"""Joins a label table to rows: on image, on subject, or by position."""
+
+import posixpath
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from nfr_jax.data.columns import ROLES, Columns
+from nfr_jax.errors import InputError
+
+
+def join_labels(columns: Columns, count: int, path: Path) -> tuple[Columns, list[str]]:
+    """`count` rows with the columns of the table at `path` added, and notes on what is missing.
+
+    Where both have a value, the table's is kept.
+    """
+    from nfr_jax.data.tables import read_label_table  # pyarrow is slow to import
+
+    table = read_label_table(path)
+    key, rows = _match(columns, count, table, path)
+    if (rows < 0).all():
+        raise InputError(
+            f"No {key} of {path} is in the data: it has {str(table[key][0])!r} "
+            f"where the data has {str(columns[key][0])!r}."
+        )
+    joined = dict(columns)
+    for name in [name for name in table if name != key]:
+        labels = np.where(rows < 0, "", table[name][rows])
+        joined[name] = np.where(labels == "", columns.get(name, ""), labels)
+    missing = np.count_nonzero(rows < 0)
+    return joined, [f"{missing:,} of {count:,} images have no row in {path.name}."][:missing]
+
+
+def _match(columns: Columns, count: int, table: Columns, path: Path) -> tuple[str, np.ndarray]:
+    """The key, and for each row its row in the table or -1."""
+    shared = [key for key in ("image", "subject") if key in table and _has(columns, key)]
+    if not shared:
+        if (length := len(next(iter(table.values())))) != count:
+            raise InputError(
+                f"{path} has {length:,} rows for {count:,} embeddings, and no 'image' or "
+                "'subject' column that both share."
+            )
+        return "", np.arange(count)
+    key = shared[0]
+    if np.array_equal(columns[key], table[key]):
+        return key, np.arange(count)
+    ours, theirs = _keys(columns[key], table[key], key)
+    first = _positions(theirs, theirs)
+    for name, labels in table.items():
+        differs = (labels != labels[first]) & (first >= 0)
+        if name != key and (name not in ROLES or key == "image") and differs.any():
+            row = differs.argmax()
+            raise InputError(
+                f"{path} gives {key} {str(table[key][row])!r} both {str(labels[first[row]])!r} "
+                f"and {str(labels[row])!r} as {name!r}."
+            )
+    if key == "subject":
+        table.pop("image", None)  # one of the person's images, not each row's own
+    return key, _positions(ours, theirs)
+
+
+def _has(columns: Columns, key: str) -> bool:
+    return key in columns and bool((columns[key] != "").any())
+
+
+def _keys(ours: np.ndarray, theirs: np.ndarray, key: str) -> tuple[list[str], list[str]]:
+    """Both sides spelled alike. Images lose leading folders or endings if more then match."""
+    sides = [[_posix(cell) for cell in side.tolist()] for side in (ours, theirs)]
+    best, most = (sides[0], sides[1]), 0
+    for shorten in _SHORTENINGS if key == "image" else ():
+        left, right = ([shorten(cell) for cell in side] for side in sides)
+        distinct = len(set(left)) == len(set(sides[0])) and len(set(right)) == len(set(sides[1]))
+        if distinct and (matches := len(set(left) & set(right))) > most:
+            best, most = (left, right), matches
+    return best
+
+
+def _positions(wanted: list[str], keys: list[str]) -> np.ndarray:
+    first = {key: row for row, key in reversed(list(enumerate(keys))) if key}
+    return np.array([first.get(key, -1) for key in wanted])
+
+
+def _posix(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\\", "/")
+
+
+def _last(parts: int, ending: bool) -> Callable[[str], str]:
+    def shorten(name: str) -> str:
+        kept = "/".join(name.split("/")[-parts:])
+        return kept if ending else posixpath.splitext(kept)[0]
+
+    return shorten
+
+
+_SHORTENINGS = [_last(parts, ending) for ending in (True, False) for parts in (0, 2, 1)]
