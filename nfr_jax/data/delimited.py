@@ -108,7 +108,7 @@ def _batches(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
                 use_threads=False,
             ),
             pyarrow.csv.ParseOptions(
-                layout.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+                delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ):
