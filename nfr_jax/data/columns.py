@@ -20,12 +20,13 @@ ROLES = {
     "image": ("image", "images", "image_path", "filename", "file", "path"),
     "extractor": ("extractor",),
 }
-_UNKNOWN = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "unknown", "?", "-"})
+_UNKNOWN = re.compile(r"na|#?n/a|<na>|nan|null|unknown|\?|-|#[a-z/0]+[!?]")  # last: #REF! and kin
+_DECIMAL = re.compile(r"-?\d+(\.\d+|,\d\d?|(\.\d+)?e[+-]\d+)")
 
 
 def plain_name(name: str) -> str:
     """A column's name without its case and spacing."""
-    return "_".join(unicodedata.normalize("NFC", name).lower().split())
+    return "_".join(unicodedata.normalize("NFKC", name).lower().split())
 
 
 def standard_names(names: Iterable[str], path: Path) -> list[str]:
@@ -43,13 +44,13 @@ def standard_names(names: Iterable[str], path: Path) -> list[str]:
 
 
 def tidy(name: str, values: np.ndarray) -> np.ndarray:
-    """A column as text. Subjects and images only lose outer spaces; labels get one spelling."""
-    text = _as_text(values)
-    if name in ROLES:
-        return np.strings.strip(text)
+    """A column as text with one spelling a value. Subjects and images keep case and zeros."""
+    text = np.strings.strip(_as_text(values))
+    if name in ROLES and (values.dtype.kind in "iu" or _is_ascii(text)):
+        return text
     cells = text.tolist()
-    spelling = {cell: _label(cell) for cell in set(cells)}
-    if all(cell == label for cell, label in spelling.items()):
+    spelling = {cell: (_name if name in ROLES else _label)(cell) for cell in set(cells)}
+    if all(cell == spelled for cell, spelled in spelling.items()):
         return text
     return np.array([spelling[cell] for cell in cells], str)
 
@@ -84,8 +85,18 @@ def _as_text(values: np.ndarray) -> np.ndarray:
     return values.astype(str, copy=False)
 
 
+def _is_ascii(text: np.ndarray) -> bool:
+    return np.ascontiguousarray(text).view(np.uint32).max(initial=0) < 128
+
+
+def _name(cell: str) -> str:
+    return re.sub(r"[^\S\t\n\r]", " ", unicodedata.normalize("NFC", cell))
+
+
 def _label(cell: str) -> str:
-    label = " ".join(unicodedata.normalize("NFC", cell).lower().split())
-    if label in _UNKNOWN or cell == "None":  # a lower-case "none" is a class, as of glasses
+    label = " ".join(unicodedata.normalize("NFKC", cell).lower().split()).removesuffix(".")
+    if _UNKNOWN.fullmatch(label) or cell == "None":  # A lower-case "none" is a class: of glasses.
         return ""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", label)
+    if _DECIMAL.fullmatch(label):
+        return repr(float(label.replace(",", "."))).removesuffix(".0")
+    return label

@@ -106,6 +106,7 @@ def _floats(cells: pa.Array, per_row: int, refuse: Refusal, name: str) -> np.nda
         return _cast(cells)
     except pa.ArrowInvalid:
         cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), ",", ".")
+        cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
     try:
         return _cast(cells)
     except pa.ArrowInvalid:

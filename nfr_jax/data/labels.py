@@ -1,7 +1,6 @@
 """Joins a label table to rows: on image, on subject, or by position."""
 
 import posixpath
-import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 
@@ -67,7 +66,7 @@ def _has(columns: Columns, key: str) -> bool:
 
 def _keys(ours: np.ndarray, theirs: np.ndarray, key: str) -> tuple[list[str], list[str]]:
     """Both sides spelled alike. Images lose leading folders or endings if more then match."""
-    sides = [[_posix(cell) for cell in side.tolist()] for side in (ours, theirs)]
+    sides = [[cell.replace("\\", "/") for cell in side.tolist()] for side in (ours, theirs)]
     best, most = (sides[0], sides[1]), 0
     for shorten in _SHORTENINGS if key == "image" else ():
         left, right = ([shorten(cell) for cell in side] for side in sides)
@@ -80,10 +79,6 @@ def _keys(ours: np.ndarray, theirs: np.ndarray, key: str) -> tuple[list[str], li
 def _positions(wanted: list[str], keys: list[str]) -> np.ndarray:
     first = {key: row for row, key in reversed(list(enumerate(keys))) if key}
     return np.array([first.get(key, -1) for key in wanted])
-
-
-def _posix(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/")
 
 
 def _last(parts: int, ending: bool) -> Callable[[str], str]:

@@ -7,7 +7,6 @@ from nfr_jax.errors import InputError
 MAX_BYTES = 32 * 2**30
 MAX_ROWS = 100_000_000
 MAX_LABEL = 1024  # characters; NumPy pads every label of a column to the longest
-MAX_PIXELS = 2**28
 
 
 def check_size(path: Path, *, size: int = 0, rows: int = 0) -> None:

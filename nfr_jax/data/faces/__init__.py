@@ -1,0 +1,1 @@
+"""Photos to embeddings: detect, align, embed. Running it needs the extra `faces`."""

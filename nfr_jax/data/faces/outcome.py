@@ -1,0 +1,21 @@
+"""What becomes of one image."""
+
+from typing import NamedTuple
+
+
+class UnusableImage(Exception):
+    """This image gives no embedding. The message says why, as in "shows no face"."""
+
+
+class Outcome(NamedTuple):
+    """An embedding as little-endian float32, or the fault that prevented one."""
+
+    embedding: bytes = b""
+    fault: str = ""
+    central: bool = False  # whether the face holds the image's centre
+
+    def reason(self, centred: bool) -> str:
+        """Why the image is left out, or "". With `centred`, only a central face counts."""
+        if centred and not self.fault and not self.central:
+            return "shows no face at its centre, only one elsewhere"
+        return self.fault

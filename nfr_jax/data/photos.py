@@ -1,0 +1,92 @@
+"""Labelled photos on their way to becoming a data set."""
+
+import dataclasses
+import itertools
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from nfr_jax.data.columns import Columns, as_dataset
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.faces.extract import extract
+from nfr_jax.data.labels import join_labels
+from nfr_jax.data.listing import Entry
+from nfr_jax.data.selection import kept_attributes, kept_rows
+from nfr_jax.errors import InputError
+from nfr_jax.files import PathLike
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Photos:
+    """Image files with their `subject`, `image` and attribute columns, and what was lost so far."""
+
+    entries: list[Entry]
+    columns: Columns
+    failures: tuple[tuple[str, str], ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def take(self, mask: np.ndarray) -> "Photos":
+        """The photos where `mask` holds."""
+        columns = {name: values[mask] for name, values in self.columns.items()}
+        entries = list(itertools.compress(self.entries, mask))
+        return dataclasses.replace(self, entries=entries, columns=columns)
+
+    def with_columns(self, columns: Columns, *notes: str) -> "Photos":
+        """With these columns added or replaced."""
+        return dataclasses.replace(self, columns=self.columns | columns, notes=self.notes + notes)
+
+    def with_labels(self, table: PathLike | None) -> "Photos":
+        """With the columns of a label table, if one is named."""
+        if not table:
+            return self
+        columns, notes = join_labels(self.columns, len(self.entries), Path(table).expanduser())
+        return self.with_columns(columns, *notes)
+
+    def without(self, reasons: list[str]) -> "Photos":
+        """Moves each photo whose reason is not "" to the failures. One photo must remain."""
+        named = zip(self.columns["image"].tolist(), reasons, strict=True)
+        lost = tuple((image, reason) for image, reason in named if reason)
+        if lost and len(lost) == len(reasons):
+            whole = f"None of the {len(lost):,} images can be used. " if len(lost) > 1 else ""
+            raise InputError(f"{whole}{lost[0][0]}: {lost[0][1]}.")
+        kept = self.take(np.array([not reason for reason in reasons], bool))
+        return dataclasses.replace(kept, failures=self.failures + lost)
+
+    def with_subjects(self) -> "Photos":
+        """Without the photos whose person is not known."""
+        reason = "is not directly inside a person's folder, and no label table names its subject"
+        return self.without(["" if subject else reason for subject in self.columns["subject"]])
+
+    def embed(self, extractor: ConfigDict, *, cache: bool, centred: bool = False) -> Dataset:
+        """A row for each photo that shows a usable face.
+
+        Args:
+            extractor: the `extractor` section of a configuration.
+            cache: whether embeddings may be kept on disk.
+            centred: the person is known to be in the middle, so a face elsewhere is a bystander.
+        """
+        identity, outcomes = extract(self.entries, extractor, cache=cache)
+        reasons = [outcome.reason(centred) for outcome in outcomes]
+        kept = self.without(reasons)
+        rows = [o.embedding for o, reason in zip(outcomes, reasons, strict=True) if not reason]
+        embeddings = np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1)
+        columns = kept.columns | {"extractor": np.array([identity])}
+        dataset = as_dataset(embeddings, columns, kept.notes)
+        return dataclasses.replace(dataset, failures=kept.failures)
+
+    def to_dataset(self, config: ConfigDict, *, centred: bool = False) -> Dataset:
+        """Adds `data.labels`, and embeds only the photos that the configuration keeps."""
+        photos = self.with_labels(config.data.labels).with_subjects()
+        # A mistyped attribute should not cost an hour of embedding.
+        kept_attributes(as_dataset(np.empty((0, 1)), photos.columns).attributes, config)
+        photos = photos.take(kept_rows(photos.columns["subject"], config))
+        return photos.embed(config.extractor, cache=True, centred=centred)
+
+
+def folder_subjects(images: list[Entry], folder: str) -> list[str]:
+    """The person of each `person/image`, and "" elsewhere. A flat `folder` is one person's."""
+    paths = [image.name.split("/") for image in images]
+    if all(len(parts) == 1 for parts in paths):
+        return [folder] * len(paths)
+    return [parts[0] if len(parts) == 2 else "" for parts in paths]

@@ -1,0 +1,1 @@
+"""Data sets, one a file. Each has `load(config) -> Dataset`."""

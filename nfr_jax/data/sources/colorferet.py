@@ -1,0 +1,121 @@
+"""Color FERET (NIST), from the user's licensed copy."""
+
+import bisect
+import dataclasses
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from nfr_jax.data.builder import Example, FaceBuilder
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.listing import Entry
+from nfr_jax.data.photos import Photos
+from nfr_jax.errors import InputError, unknown
+
+POSES = ("fa", "fb", "hl", "hr", "pl", "pr", "ql", "qr", "ra", "rb", "rc", "rd", "re")
+RACES = (
+    "white",
+    "asian",
+    "asian-middle-eastern",
+    "asian-southern",
+    "black-or-african-american",
+    "hispanic",
+    "native-american",
+    "pacific-islander",
+    "other",
+)
+_IMAGE = re.compile(
+    r"(?:.*/)?(?P<stem>(?P<subject>\d{5})_(?P<year>\d\d)\d{4}_(?P<pose>[a-z]{2})(?:_[a-z])?)"
+    r"\.ppm(?:\.bz2)?"
+)
+_SKIPPED = re.compile(r"(^|/)(thumbnails|smaller|gray_feret_cd\d)/")
+_TRUTH = re.compile(r"(?:.*/)?name_value/\d{5}/(\w+)\.txt")
+
+
+class ColorFeret(FaceBuilder):
+    """The full-size colour images, with NIST's gender and race, and the age in years."""
+
+    LABELS = ("gender", "age", "race", "pose")
+    ARCHIVES = "colorferet"
+    ADVICE = (
+        "Request Color FERET at nist.gov/itl/products-and-services/color-feret-database and put "
+        "colorferet.tar, or its dvd1 and dvd2 folders, in {path}."
+    )
+
+    def examples(self) -> Iterator[Example]:
+        files = [entry for entry in self.files if not _SKIPPED.search(entry.name)]
+        truths = {match[1]: entry for entry in files if (match := _TRUTH.fullmatch(entry.name))}
+        # Reversed, so that an unpacked .ppm replaces its slower .ppm.bz2.
+        matches = ((_IMAGE.fullmatch(entry.name), entry) for entry in reversed(files))
+        for match, entry in {m["stem"]: (m, entry) for m, entry in matches if m}.values():
+            person, image = (_truth(truths.get(match[key])) for key in ("subject", "stem"))
+            year = image.get("capture_date", f"19{match['year']}")[-4:]
+            born = person.get("yob", "")
+            age = int(year) - int(born) if year.isdecimal() and born.isdecimal() else -1
+            labels = {name: person.get(name, "") for name in ("gender", "race")}
+            labels |= {"subject": match["subject"], "pose": match["pose"]}
+            named = dataclasses.replace(entry, name=f"{match['subject']}/{match['stem']}.ppm")
+            yield named, labels | {"age": str(age) if 0 <= age <= 120 else ""}
+
+
+def load(config: ConfigDict) -> Dataset:
+    photos = ColorFeret(config.data.path or "data/colorferet").photos()
+    return with_classes(_with_poses(photos, config.data.poses), config.data).to_dataset(config)
+
+
+def with_classes(photos: Photos, data: ConfigDict) -> Photos:
+    """Maps years and NIST's races to the configured classes, and says so in the notes."""
+    ages, races = _age_classes(data.age_edges), _race_classes(data.race_classes)
+    columns = {
+        "gender": photos.columns["gender"],
+        "age": np.array(
+            [age and ages[bisect.bisect(data.age_edges, int(age))] for age in photos.columns["age"]]
+        ),
+        "race": np.array([races.get(race, "") for race in photos.columns["race"]]),
+    }
+    notes = [
+        f"The paper does not give its classes. Here the ages are {', '.join(ages)}, "
+        f"and the races are {', '.join(data.race_classes)}."
+    ]
+    for name, labels in columns.items():
+        if count := np.sum(labels == ""):
+            notes.append(f"The {name} is unknown for {count:,} of {len(labels):,} images.")
+    return photos.with_columns(columns, *notes)
+
+
+def _with_poses(photos: Photos, poses: tuple[str, ...]) -> Photos:
+    """Only these poses, and without the column: a pose is no attribute of a person."""
+    for pose in poses:
+        if pose not in POSES:
+            raise unknown("pose", pose, POSES)
+    columns = dict(photos.columns)
+    kept = np.isin(columns.pop("pose"), poses) | (not poses)
+    if not kept.any():
+        raise InputError(f"No image has one of the poses {', '.join(poses)}.")
+    return dataclasses.replace(photos, columns=columns).take(kept)
+
+
+def _truth(entry: Entry | None) -> dict[str, str]:
+    lines = (line.partition("=") for line in (entry.text() if entry else "").splitlines())
+    return {name.strip(): value.strip() for name, _, value in lines}
+
+
+def _age_classes(edges: tuple[int, ...]) -> list[str]:
+    if not edges or {type(edge) for edge in edges} != {int} or list(edges) != sorted(set(edges)):
+        raise InputError(f"data.age_edges must be rising whole numbers, not {edges}.")
+    bounded = [f"{low}-{high - 1}" for low, high in zip((0, *edges), edges, strict=False)]
+    return [*bounded, f"{edges[-1]}+"]
+
+
+def _race_classes(rules: tuple[str, ...]) -> dict[str, str]:
+    classes: dict[str, str] = {}
+    for rule in rules:
+        name, _, members = rule.lower().partition("=")
+        for race in map(str.strip, (members or name).split("+")):
+            if race not in RACES:
+                raise unknown("Color FERET race", race, RACES)
+            if classes.setdefault(race, name.strip()) != name.strip():
+                raise InputError(f"data.race_classes puts {race!r} in two classes.")
+    return classes
