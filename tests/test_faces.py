@@ -122,6 +122,28 @@ def test_odd_photos_are_embedded_or_listed(extractor, photos, tmp_path):
         read_input(folder / "pair.png", extractor)
 
 
+@pytest.mark.parametrize(
+    ("faces", "main"),
+    [
+        ([(0, 30)], 0),
+        ([(0, 30), (40, 20)], 1),  # the one at the centre, though smaller
+        ([(0, 40), (70, 10)], 0),  # none at the centre, but one dwarfs the other
+        ([(0, 40), (45, 10)], None),
+        ([(0, 30), (70, 30)], None),
+        ([(30, 30), (40, 30)], None),
+    ],
+)
+def test_choosing_among_faces(faces, main):
+    from nfr_jax.data.faces.detect import UnusableImage, choose
+
+    boxes = [dlib.rectangle(left, 0, left + width, 20) for left, width in faces]
+    if main is None:
+        with pytest.raises(UnusableImage):
+            choose(boxes, dlib.point(50, 10))
+    else:
+        assert choose(boxes, dlib.point(50, 10)) == boxes[main]
+
+
 def test_a_bystander_is_not_taken_for_a_centred_person(extractor, photos, tmp_path, monkeypatch):
     from nfr_jax.data.load import load_dataset
 

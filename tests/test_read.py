@@ -69,6 +69,8 @@ TEXTS = {
     "shuffled columns": WIDE[["e2", "age", "e0", "subject", "gender", "e1", "image"]].to_csv(),
     "bare numbers as names": CLEAN.replace("e0,e1,e2", "0,1,2"),
     "numpy cell": printed(lambda row: np.array2string(row, max_line_width=12)),
+    "digits in the prefix": CLEAN.replace("e0,e1,e2", "fc7[1],fc7[2],fc7[3]"),
+    "array under another name": printed(str).replace("embedding", "vector"),
     "numpy repr": printed(repr),
     "list cell": printed(lambda row: row.tolist()),
     "list of scalars": printed(list),
@@ -93,7 +95,7 @@ def test_npz_and_npy(save, dtype):
 
 @pytest.mark.parametrize(
     "frame",
-    [WIDE, WIDE.set_index("subject"), LABELS.assign(embedding=list(VALUES)).iloc[[0, 1, 2, 3]]],
+    [WIDE, WIDE.set_index("subject"), LABELS.assign(embedding=list(VALUES))],
 )
 def test_parquet(save, frame):
     check(read_embeddings(save(frame.astype({"gender": "category"}).to_parquet(), "f.parquet")))
@@ -109,7 +111,11 @@ def test_numeric_labels_are_not_dimensions(save):
 
 def test_templates_of_4096_symbols(save):
     templates = np.random.default_rng(0).integers(3, size=(3, 4096), dtype=np.uint8)
-    table = pd.DataFrame(templates).add_prefix("t").assign(subject=[5, -10, 7], gender=[0, 1, 0])
+    table = (
+        pd.DataFrame(templates)
+        .add_prefix("t")
+        .assign(subject=[5, -10, 7], gender=[0, 1, 0], score1=0.5, score2=0.25)
+    )
     stored = {"templates": templates, "subject": [5, -10, 7], "gender": [0, 1, 0]}
     for path in (save(table.to_csv()), save(stored, "t.npz")):
         data = read_embeddings(path)
@@ -157,7 +163,7 @@ def test_a_bare_vector_needs_no_subject(save, content, name):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "is empty"),
-        ("subject,a0,a1,b0,b1\nx,.1,.2,.3,.4\n", "could be 'a0' to 'a1' or 'b0' to 'b1'"),
+        ("subject,a0,a1,b0,b1\nx,.1,.2,.3,.4\n", "could be 'b0' to 'b1' or 'a0' to 'a1'"),
         ("subject,embedding\na,[1 2 3]\nb,[1 ... 3]\n", "row 2 .* cut short"),
         ("subject,embedding\na,[1 2]\nb,[1 2 3]\nc,[1 2 3]\n", "row 1 .* 2 values where most"),
         ("subject,embedding\na,[1 2]\nb,[]\nc,[1 2]\n", "row 2 .* no embedding"),
@@ -191,6 +197,12 @@ def test_labels_join_on_image(save, images):
     table = LABELS.assign(image=images).iloc[::-1].to_csv(index=False, sep=";")
     path = save({"embeddings": VALUES, "image": IMAGES}, "faces.npz")
     check(read_embeddings(path, save("\ufeffOur labels\r\n" + table, "labels.csv")))
+
+
+def test_a_partial_table_never_labels_a_namesake(save):
+    path = save({"embeddings": VALUES, "image": IMAGES, "subject": SUBJECTS}, "faces.npz")
+    data = read_embeddings(path, save("image,x1,x2,y1,y2\na/1.jpg,1,2,3,4\nz/2.jpg,5,6,7,8\n"))
+    assert data.attributes["x1"].tolist() == ["1", "", "", ""]
 
 
 def test_labels_join_on_subject_and_count_the_unlabelled(save):

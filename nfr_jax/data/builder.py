@@ -33,7 +33,7 @@ gcs_utils._is_gcs_disabled = True  # There is no public switch for its cloud loo
 Example = tuple[Entry, Mapping[str, str]]  # an image, and its "subject" and `LABELS`
 
 
-class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Subclasses write `examples`. Any change to their files or their module builds anew."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -71,6 +71,7 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
             self.download_and_prepare(
                 download_config=tfds.download.DownloadConfig(try_download_gcs=False)
             )
+            self.info.read_from_directory(self.data_dir)  # Another process may have prepared it.
             source = self.as_data_source(split="all_images")
             records = sorted(source.__getitems__(range(len(source))), key=lambda r: r["image"])
         entries = [

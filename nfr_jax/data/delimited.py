@@ -32,7 +32,10 @@ class Layout:
 
 def read_delimited(path: Path) -> tuple[list[str], Iterator[pa.RecordBatch]]:
     """The column names, and the rows that are not empty, as batches of text."""
-    layout = _find_layout(path)
+    with path.open(encoding="utf-8-sig") as file:
+        head = list(itertools.islice(iter(lambda: file.readline(_BLOCK_BYTES), ""), _HEAD_LINES))
+    if not any(map(str.strip, head)) or (layout := _find_layout(head)).skip == len(head):
+        raise InputError(f"{path} has no rows.")
     return layout.names, _batches(path, layout)
 
 
@@ -45,22 +48,18 @@ def is_number(cell: str) -> bool:
     return True
 
 
-def _find_layout(path: Path) -> Layout:
-    with path.open(encoding="utf-8-sig") as file:
-        head = list(itertools.islice(iter(lambda: file.readline(_BLOCK_BYTES), ""), _HEAD_LINES))
+def _find_layout(head: list[str]) -> Layout:
     readings = {delimiter: _rows(head, delimiter) for delimiter in _DELIMITERS}
     for delimiter, rows in readings.items():
         for line, cells in rows:
             if _filled(cells) > 1 and _KEYS.intersection(map(plain_name, cells)):
                 return Layout(delimiter, cells, line + 1)
-    if not readings[","]:
-        raise InputError(f"{path} has no rows.")
     for delimiter, rows in (readings | {" ": _rows(head, " ")}).items():
         wide = [(line, cells) for line, cells in rows if _filled(cells) > 1]
         if 2 * len(wide) > len(rows) and (delimiter != " " or all(map(is_number, wide[0][1]))):
             return _layout_at(delimiter, *wide[0])
     keyed = (row for row in readings[","] if plain_name(row[1][0]) in _KEYS)
-    return _layout_at(",", *next(keyed, readings[","][0]))
+    return _layout_at(",", *next(itertools.chain(keyed, readings[","]), (0, [""])))
 
 
 def _layout_at(delimiter: str, line: int, cells: list[str]) -> Layout:

@@ -4,6 +4,7 @@ import collections
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,29 +15,53 @@ from nfr_jax.errors import InputError
 
 Refusal = Callable[[int, str], InputError]  # from a row of the batch and what is wrong with it
 
-_NUMBERED = re.compile(r"(\D*)(\d+)\]?")
+_NUMBERED = re.compile(r"(.*?)(\d+)\]?")
 _SAMPLE_ROWS = 20
 _WRAPPING = r"(?:np\.|jnp\.)?(?:[Aa]rray|tensor|float\d+)\(|dtype=[\w.]+|[\[\](){}]"
 
 
-def dimension_columns(sample: pa.RecordBatch, path: Path) -> list[str]:
-    """The `embedding` column, or else a run of numbered ones in the order of their numbers.
+class Candidate(NamedTuple):
+    """Columns that could be the embedding: one of arrays, or a numbered run in order."""
 
-    Names decide, since by its values an age or a 0/1 label looks like a dimension.
-    """
+    width: int
+    fractional: bool
+    names: list[str]
+
+    def __str__(self) -> str:
+        return " to ".join(map(repr, dict.fromkeys([self.names[0], self.names[-1]])))
+
+
+def candidates(sample: pa.RecordBatch) -> list[Candidate]:
+    """Widest first. Names decide, since by its values an age or a 0/1 label is like a dimension."""
+    names = sample.schema.names
+    found = [
+        Candidate(len(run), _fractional(numbers), run)
+        for run in _numbered_runs(names)
+        if (numbers := _numbers(_first_cells(sample, run[:64])))
+    ]
+    for name in set(names).difference(*(run.names for run in found)):
+        if "[" in (cell := str(sample[name][0].as_py())):
+            numbers = _numbers(re.sub(f"{_WRAPPING}|,", " ", cell).split())
+            found += [Candidate(len(numbers), _fractional(numbers), [name])] * (len(numbers) > 1)
+    return sorted(found, reverse=True)
+
+
+def dimension_columns(sample: pa.RecordBatch, path: Path) -> list[str]:
+    """The `embedding` column, or else the one candidate that has no serious rival."""
     if "embedding" in sample.schema.names:
         return ["embedding"]
-    runs = [run for run in _numbered_runs(sample.schema.names) if _numbers(sample, run)]
-    runs = [run for run in runs if has_fractions(sample, run)] or runs
-    if not runs:
+    if not (found := candidates(sample)):
         return []
-    best, *rivals = sorted(runs, key=len, reverse=True)
-    if rivals and 4 * len(rivals[0]) > len(best):
-        raise InputError(
-            f"{path}: the embedding could be {best[0]!r} to {best[-1]!r} or {rivals[0][0]!r} to "
-            f"{rivals[0][-1]!r}. Rename or remove the columns that are not dimensions."
-        )
-    return best
+    best, *rivals = found
+    for rival in rivals:
+        # Whole numbers are likelier labels than fractions are, unless there are very many.
+        lead = {1: 1, 0: 4, -1: 32}[best.fractional - rival.fractional]
+        if best.width < lead * rival.width:
+            raise InputError(
+                f"{path}: the embedding could be {best} or {rival}. "
+                "Rename or remove the columns that are not dimensions."
+            )
+    return best.names
 
 
 def check_no_gap(run: list[str], path: Path) -> None:
@@ -44,11 +69,6 @@ def check_no_gap(run: list[str], path: Path) -> None:
     for before, after in zip(run, run[1:], strict=False):
         if _split(after)[1] != _split(before)[1] + 1:
             raise InputError(f"{path}: a dimension is missing between {before!r} and {after!r}.")
-
-
-def has_fractions(sample: pa.RecordBatch, names: list[str]) -> bool:
-    """Whether the first rows of these columns hold numbers that are not whole."""
-    return any(number % 1 > 0 for number in _numbers(sample, names))
 
 
 def parse_columns(batch: pa.RecordBatch, names: list[str], refuse: Refusal) -> np.ndarray:
@@ -88,9 +108,16 @@ def _numbered_runs(names: list[str]) -> list[list[str]]:
     return [run for run in runs.values() if len(run) > 1]
 
 
-def _numbers(sample: pa.RecordBatch, names: list[str]) -> list[float]:
-    cells = (str(cell) for name in names[:64] for cell in sample[name][:_SAMPLE_ROWS].to_pylist())
+def _first_cells(sample: pa.RecordBatch, names: list[str]) -> list[str]:
+    return [str(cell) for name in names for cell in sample[name][:_SAMPLE_ROWS].to_pylist()]
+
+
+def _numbers(cells: list[str]) -> list[float]:
     return [float(cell.replace(",", ".")) for cell in cells if is_number(cell)]
+
+
+def _fractional(numbers: list[float]) -> bool:
+    return any(number % 1 > 0 for number in numbers)
 
 
 def _split_printed(cells: pa.Array, refuse: Refusal) -> pa.Array:

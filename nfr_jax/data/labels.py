@@ -1,7 +1,7 @@
 """Joins a label table to rows: on image, on subject, or by position."""
 
+import itertools
 import posixpath
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +10,16 @@ from nfr_jax.data.columns import ROLES, Columns
 from nfr_jax.errors import InputError
 
 
-def join_labels(columns: Columns, count: int, path: Path) -> tuple[Columns, list[str]]:
+def join_labels(
+    columns: Columns, count: int, path: Path, width: int = 64
+) -> tuple[Columns, list[str]]:
     """`count` rows with the columns of the table at `path` added, and notes on what is missing.
 
-    Where both have a value, the table's is kept.
+    Where both have a value, the table's is kept. Embeddings of `width` in it are passed over.
     """
     from nfr_jax.data.tables import read_label_table  # pyarrow is slow to import
 
-    table = read_label_table(path)
+    table = read_label_table(path, width)
     key, rows = _match(columns, count, table, path)
     if (rows < 0).all():
         raise InputError(
@@ -65,15 +67,16 @@ def _has(columns: Columns, key: str) -> bool:
 
 
 def _keys(ours: np.ndarray, theirs: np.ndarray, key: str) -> tuple[list[str], list[str]]:
-    """Both sides spelled alike. Images lose leading folders or endings if more then match."""
-    sides = [[cell.replace("\\", "/") for cell in side.tolist()] for side in (ours, theirs)]
-    best, most = (sides[0], sides[1]), 0
-    for shorten in _SHORTENINGS if key == "image" else ():
-        left, right = ([shorten(cell) for cell in side] for side in sides)
-        distinct = len(set(left)) == len(set(sides[0])) and len(set(right)) == len(set(sides[1]))
-        if distinct and (matches := len(set(left) & set(right))) > most:
-            best, most = (left, right), matches
-    return best
+    """Both sides spelled alike. If no image matches, all lose leading folders or endings."""
+    left, right = ([cell.replace("\\", "/") for cell in side.tolist()] for side in (ours, theirs))
+    if key != "image" or not set(left).isdisjoint(right):
+        return left, right
+    for ending, parts in itertools.product((True, False), (2, 1)):
+        short = [[_shortened(cell, parts, ending) for cell in side] for side in (left, right)]
+        distinct = [len(set(side)) for side in short] == [len(set(left)), len(set(right))]
+        if distinct and not set(short[0]).isdisjoint(short[1]):
+            return short[0], short[1]
+    return left, right
 
 
 def _positions(wanted: list[str], keys: list[str]) -> np.ndarray:
@@ -81,12 +84,6 @@ def _positions(wanted: list[str], keys: list[str]) -> np.ndarray:
     return np.array([first.get(key, -1) for key in wanted])
 
 
-def _last(parts: int, ending: bool) -> Callable[[str], str]:
-    def shorten(name: str) -> str:
-        kept = "/".join(name.split("/")[-parts:])
-        return kept if ending else posixpath.splitext(kept)[0]
-
-    return shorten
-
-
-_SHORTENINGS = [_last(parts, ending) for ending in (True, False) for parts in (0, 2, 1)]
+def _shortened(name: str, parts: int, ending: bool) -> str:
+    kept = "/".join(name.split("/")[-parts:])
+    return kept if ending else posixpath.splitext(kept)[0]

@@ -40,7 +40,8 @@ def read_embeddings(
     values, columns, notes = _read_file(path)
     embeddings = _checked(values, path)
     if table := labels or _table_beside(path):
-        columns, more = join_labels(columns, len(embeddings), Path(table).expanduser())
+        count, width = embeddings.shape
+        columns, more = join_labels(columns, count, Path(table).expanduser(), width)
         notes += more
     if need_subjects:
         _check_subjects(columns, path)

@@ -18,6 +18,7 @@ from nfr_jax.data.limits import MAX_LABEL, check_size
 from nfr_jax.data.reading import reading
 from nfr_jax.errors import InputError
 
+_UNNAMED = ["0"]  # the header of a bare column of numbers
 _INDEX = re.compile(r"|index|level_0|unnamed:_[\d.]+|__index_level_\d+__")
 
 
@@ -26,8 +27,8 @@ def read_embedding_table(path: Path) -> tuple[np.ndarray, Columns]:
     with reading(path, "a table"):
         first, batches = _open(path)
         names = dimensions.dimension_columns(first, path)
-        if first.schema.names == ["0"]:  # one vector, a value a line
-            return _read(batches, ["0"], [], path)[0].T, {}
+        if first.schema.names == _UNNAMED:  # one vector, a value a line
+            return _read(batches, _UNNAMED, [], path)[0].T, {}
         if not names:
             raise InputError(
                 f"{path} needs an 'embedding' column, or a numbered column a dimension such as "
@@ -37,12 +38,14 @@ def read_embedding_table(path: Path) -> tuple[np.ndarray, Columns]:
         return _read(batches, names, _label_names(first, names), path)
 
 
-def read_label_table(path: Path) -> Columns:
-    """The columns of a table, less any embedding that it carries."""
+def read_label_table(path: Path, width: int) -> Columns:
+    """The columns of a table, less any embedding of `width` values or more that it carries."""
     with reading(path, "a table"):
         first, batches = _open(path)
-        names = dimensions.dimension_columns(first, path)
-        ignored = names if dimensions.has_fractions(first, names) else ["embedding"]
+        ignored = ["embedding"]
+        for candidate in dimensions.candidates(first):
+            if candidate.fractional and candidate.width >= width:
+                ignored += candidate.names
         if not (labels := _label_names(first, ignored)):
             raise InputError(f"{path} has no column of labels.")
         return _read(batches, [], labels, path)[1]
@@ -82,8 +85,8 @@ def _read(
     rows = 0
     for batch in batches:
         refuse = functools.partial(_refusal, path, rows)
-        if names == ["embedding"]:
-            blocks.append(dimensions.parse_arrays(batch["embedding"], refuse))
+        if len(names) == 1 and names != _UNNAMED:
+            blocks.append(dimensions.parse_arrays(batch[names[0]], refuse))
         else:
             blocks.append(dimensions.parse_columns(batch, names, refuse))
         if (width := blocks[-1].shape[1]) != blocks[0].shape[1]:

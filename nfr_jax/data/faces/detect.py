@@ -11,7 +11,7 @@ from nfr_jax.data.faces.outcome import UnusableImage
 from nfr_jax.data.reading import reading
 from nfr_jax.errors import InputError
 
-_SEARCH_SIDE = 800  # The first search is at most this large, the second twice that.
+_SEARCH_SIDES = (400, 800, 1600)  # A large face is found soonest in a small copy.
 _SMALLEST_SIDE = 160
 
 
@@ -37,11 +37,13 @@ class Detector:
 
     def __call__(self, image: Image.Image) -> Face:
         centre = dlib.point(image.width // 2, image.height // 2)
-        side = max(image.size)
-        scale = min(max(side, _SMALLEST_SIDE), _SEARCH_SIDE) / side
-        boxes = self._boxes(image, scale)
-        if not any(box.contains(centre) for box in boxes):  # It may be too small to see.
-            boxes = max(boxes, self._boxes(image, 2 * scale), key=lambda b: _merit(b, centre))
+        boxes: list[dlib.rectangle] = []
+        for scale in _scales(max(image.size)):
+            found = self._boxes(image, scale)
+            if any(box.contains(centre) for box in found):
+                boxes = found
+                break
+            boxes = max(boxes, found, key=len)
         box = choose(boxes, centre)
         return Face(image, self._predict(np.asarray(image), box), box.contains(centre))
 
@@ -52,16 +54,19 @@ class Detector:
 
 
 def choose(boxes: list[dlib.rectangle], centre: dlib.point) -> dlib.rectangle:
-    """The only face, or else the one that holds the centre and is not dwarfed by another."""
+    """The face that holds the centre, or the only one. One under half the widest never wins."""
     if not boxes:
         raise UnusableImage("shows no face that the detector finds")
-    if len(boxes) == 1:
-        return boxes[0]
-    central = [box for box in boxes if box.contains(centre)]
-    if len(central) != 1 or 2 * central[0].width() < max(box.width() for box in boxes):
+    widest = max(box.width() for box in boxes)
+    large = [box for box in boxes if 2 * box.width() >= widest]
+    main = [box for box in boxes if box.contains(centre)] or large
+    if len(main) != 1 or main[0] not in large:
         raise UnusableImage(f"shows {len(boxes)} faces and no clear main one; crop it to one")
-    return central[0]
+    return main[0]
 
 
-def _merit(boxes: list[dlib.rectangle], centre: dlib.point) -> tuple[bool, int]:
-    return any(box.contains(centre) for box in boxes), len(boxes)
+def _scales(side: int) -> list[float]:
+    """The magnifications to search at, smallest first and up to twice the photo's own size."""
+    own = max(side, _SMALLEST_SIDE)
+    limits = (own, 2 * own, 2 * own)
+    return sorted({min(pair) / side for pair in zip(_SEARCH_SIDES, limits, strict=True)})

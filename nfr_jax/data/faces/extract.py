@@ -53,7 +53,9 @@ def _run(entries: Sequence[Entry], extractor: Extractor, workers: int) -> Iterat
     jobs = max(1, min(workers, len(entries) // _IMAGES_A_WORKER))
     pool = joblib.Parallel(jobs, "loky", return_as="generator", batch_size=1, max_nbytes=None)
     try:
-        with tqdm(total=len(entries), desc="Embedding", unit=" images", delay=1) as progress:
+        with tqdm(
+            total=len(entries), desc="Embedding", unit=" images", delay=1, mininterval=1
+        ) as progress:
             for results in pool(joblib.delayed(_embed)(batch, extractor) for batch in batches):
                 progress.update(len(results))
                 yield results

@@ -32,10 +32,12 @@ class Adience(FaceBuilder):
         "fold_0_data.txt to fold_4_data.txt and aligned.tar.gz (or faces.tar.gz) in {path}."
     )
 
+    def folds(self) -> dict[str, Entry]:
+        return {match[1]: entry for entry in self.files if (match := _FOLD.fullmatch(entry.name))}
+
     def examples(self) -> Iterator[Example]:
-        folds = {match[1]: entry for entry in self.files if (match := _FOLD.fullmatch(entry.name))}
         images = {"/".join(e.name.split("/")[-2:]): e for e in self.files if e.is_image}
-        for fold in folds.values():
+        for fold in self.folds().values():
             for user, original, face, age, gender in _rows(fold):
                 names = [f"{user}/{prefix}.{face}.{original}" for prefix in _PREFIXES]
                 name = next(filter(images.__contains__, names), names[0])
@@ -48,6 +50,8 @@ def load(config: ConfigDict) -> Dataset:
     photos = with_classes(builder.photos())
     if not any(entry.file for entry in photos.entries):
         raise builder.missing()
+    if (folds := len(builder.folds())) < 5:
+        photos = photos.with_columns({}, f"Only {folds} of the 5 fold files were found.")
     present = photos.without(["" if entry.file else "is missing" for entry in photos.entries])
     return present.to_dataset(config, centred=True)
 
