@@ -1,0 +1,132 @@
+"""Take demographic structure out of embeddings, using identities but no attribute labels.
+
+The axes that best tell people apart are demographic. A mixture on them finds the population's
+parts. Those axes are dropped, and on the next ones each part's mean and covariance are moved
+onto common ones. What still leaks is mostly the sampling error of those covariances, which
+grows with the square of the rank and falls with the number of people.
+
+Applying an equaliser needs only JAX. The fitting module is imported when one is fitted.
+"""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from nfr_jax.errors import InputError
+
+Params = Mapping[str, jax.Array | np.ndarray]
+
+MIN_PEOPLE = 15  # with two or more images
+MAX_PEOPLE = 20_000  # with two or more images, and as many again with one
+MAX_IMAGES = 10  # of one person
+
+
+def fit_equaliser(
+    rng: np.random.Generator,
+    embeddings: np.ndarray,
+    subjects: np.ndarray,
+    *,
+    rank: int | None = None,
+    strict: bool = False,
+) -> dict[str, np.ndarray]:
+    """Fit the float32 arrays that `equalise` applies.
+
+    `rank` is the output width: a lower one leaks less and recognises worse. By default it is the
+    lowest that keeps nearly all the separation of people, or two thirds of it when `strict`.
+    """
+    from nfr_jax.enlargement import equaliser_fit
+
+    rows, people = _training_rows(rng, embeddings, subjects)
+    mean, axes, ratios, unseen_ratios = equaliser_fit.fit_discriminant(rows, people)
+    demographic = equaliser_fit.count_demographic(unseen_ratios)
+    budget = equaliser_fit.STRICT if strict else equaliser_fit.DEFAULT
+    dropped, enough = equaliser_fit.choose_axes(unseen_ratios, demographic, budget)
+    if rank is None:
+        rank = enough
+    elif not 2 <= rank <= len(ratios) - demographic:
+        raise InputError(
+            f"rank must be from 2 to {len(ratios) - demographic} for these embeddings, not {rank}."
+        )
+    dropped = min(dropped, len(ratios) - rank)
+
+    axes = axes / np.sqrt(ratios)
+    gate, kept = axes[:, : demographic + 3], axes[:, dropped : dropped + rank]
+    rows -= mean
+    mixture = equaliser_fit.fit_mixture(rng, rows @ gate, people)
+    shares = np.asarray(_shares(mixture, rows @ gate), dtype=np.float64)
+    maps = equaliser_fit.fit_transport(
+        rows @ kept, people, shares, ratios[dropped : dropped + rank]
+    )
+    params = {"mean": mean, "gate_axes": gate, "kept_axes": kept, **mixture, **maps}
+    return {name: np.array(value, dtype=np.float32, order="C") for name, value in params.items()}
+
+
+def equalise(params: Params, embeddings: ArrayLike) -> jax.Array:
+    """Map (n, width) embeddings of any length to (n, rank) unit rows, each by itself."""
+    # Accelerators would round these products to 10 bits, and templates would differ by device.
+    with jax.default_matmul_precision("highest"):
+        rows = _unit(jnp.asarray(embeddings, dtype=jnp.float32)) - params["mean"]
+        shares = _shares(params, rows @ params["gate_axes"])
+        centred = rows @ params["kept_axes"] - shares @ params["part_shifts"]
+        moved = jnp.einsum("ni,pij->npj", centred, params["part_maps"])
+        return _unit(jnp.sum(shares[:, :, None] * moved, axis=1))
+
+
+def equalised_width(params: Params) -> int:
+    """The width of what `equalise` returns."""
+    return int(params["kept_axes"].shape[1])
+
+
+def _shares(params: Params, gates: jax.Array | np.ndarray) -> jax.Array:
+    """How much each row belongs to each part of the mixture."""
+    offsets = gates[:, None, :] - params["part_centres"]
+    white = jnp.einsum("npi,pij->npj", offsets, params["part_whiteners"], precision="highest")
+    return jax.nn.softmax(params["part_offsets"] - jnp.sum(white**2, axis=-1))
+
+
+def _unit(rows: jax.Array) -> jax.Array:
+    peak = jnp.max(jnp.abs(rows), axis=-1, keepdims=True)
+    rows = rows / jnp.where(peak > 0, peak, 1)  # so that squares stay within float32
+    return rows / jnp.maximum(jnp.linalg.norm(rows, axis=-1, keepdims=True), 0.5)
+
+
+def _training_rows(
+    rng: np.random.Generator, embeddings: np.ndarray, subjects: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A bounded sample of unit rows, and their people numbered from zero in rising order."""
+    embeddings, subjects = np.asarray(embeddings), np.asarray(subjects)
+    if embeddings.ndim != 2 or subjects.shape != embeddings.shape[:1]:
+        raise InputError(
+            f"Expected (n, width) embeddings and n subjects, not {embeddings.shape} "
+            f"and {subjects.shape}."
+        )
+    chosen, people = _sample(rng, subjects)
+    rows = embeddings[chosen].astype(np.float64)
+    if not np.isfinite(rows).all():
+        raise InputError("The embeddings hold NaN or infinite values.")
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    rows /= np.where(lengths > 0, lengths, 1)
+    return rows, people
+
+
+def _sample(rng: np.random.Generator, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    _, people, counts = np.unique(subjects, return_inverse=True, return_counts=True)
+    repeated, single = (rng.permutation(np.flatnonzero(kind)) for kind in (counts > 1, counts == 1))
+    if len(repeated) < MIN_PEOPLE:
+        raise InputError(
+            f"Equalising needs at least {MIN_PEOPLE} people with two or more images each; "
+            f"found {len(repeated)}."
+        )
+    # Repeated people come first, so that folds by remainder each get their share of them.
+    chosen = np.concatenate([repeated[:MAX_PEOPLE], single[:MAX_PEOPLE]])
+    numbers = np.full(len(counts), -1)
+    numbers[chosen] = np.arange(len(chosen))
+    people = numbers[people]
+    order = rng.permutation(np.flatnonzero(people >= 0))
+    order = order[np.argsort(people[order], kind="stable")]
+    image = np.arange(len(order)) - np.searchsorted(people[order], people[order])
+    order = order[image < MAX_IMAGES]
+    return order, people[order]

@@ -1,0 +1,171 @@
+import jax
+import numpy as np
+import pytest
+from scipy.linalg import sqrtm
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+
+from nfr_jax.enlargement import equaliser, equaliser_fit
+from nfr_jax.enlargement.equaliser import equalise, equalised_width, fit_equaliser
+from nfr_jax.errors import InputError
+
+apply = jax.jit(equalise)
+
+
+def population(seed, people, images=3, width=32):
+    """Gaussian identities. A third are shifted along one axis and have another covariance."""
+    rng = np.random.default_rng(seed)
+    group = np.arange(people) % 3 == 0
+    centres = rng.normal(size=(people, width))
+    centres[group] *= np.resize([1.5, 0.6], width)
+    centres[:, 0] = 6 * group + 0.3 * centres[:, 0]
+    subjects = np.repeat(np.arange(people), images)
+    rows = centres[subjects] + 0.5 * rng.normal(size=(len(subjects), width))
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
+    return rows @ rotation, subjects, group[subjects]
+
+
+def fit(rows, subjects, seed=0, **options):
+    return fit_equaliser(np.random.default_rng(seed), rows, subjects, **options)
+
+
+def leak(rows, groups):
+    half = len(rows) // 2
+    attacker = QuadraticDiscriminantAnalysis(priors=[0.5, 0.5]).fit(rows[:half], groups[:half])
+    return balanced_accuracy_score(groups[half:], attacker.predict(rows[half:]))
+
+
+def recognition(rows, images=3):
+    """The chance that a genuine pair outscores an impostor pair."""
+    scores = np.asarray(rows[::images][:200] @ rows[1::images][:200].T)
+    return roc_auc_score(np.eye(len(scores)).ravel(), scores.ravel())
+
+
+@pytest.fixture(scope="module")
+def training():
+    return population(1, people=2000)[:2]
+
+
+@pytest.fixture(scope="module")
+def params(training):
+    return fit(*training)
+
+
+@pytest.fixture(scope="module")
+def unseen():
+    return population(2, people=2000)
+
+
+def test_a_planted_attribute_goes_and_identity_stays(params, unseen):
+    rows, _, groups = unseen
+    only_dropped = (rows / np.linalg.norm(rows, axis=1, keepdims=True)) @ params["kept_axes"]
+    equalised = apply(params, rows)
+    assert leak(rows, groups) > 0.99
+    assert leak(only_dropped, groups) > 0.9
+    assert leak(equalised, groups) < 0.65
+    assert recognition(equalised) > 0.99
+
+
+def test_strict_keeps_fewer_axes_and_rank_overrides_it(training, params):
+    assert equalised_width(fit(*training, strict=True)) < 0.6 * equalised_width(params)
+    assert equalised_width(fit(*training, strict=True, rank=7)) == 7
+
+
+def test_rows_are_unit_and_depend_on_neither_batch_nor_length(params, unseen):
+    rows = unseen[0]
+    together = apply(params, rows)
+    assert together.shape == (len(rows), equalised_width(params))
+    np.testing.assert_allclose(np.linalg.norm(together, axis=1), 1, atol=1e-5)
+    for length in (1e-25, 1, 1e25):
+        np.testing.assert_allclose(apply(params, length * rows[:1]), together[:1], atol=1e-5)
+    assert np.isfinite(apply(params, 0 * rows[:1])).all()
+
+
+def test_the_fit_repeats_and_stores_only_small_float32_arrays(training, params):
+    again = fit(*training)
+    for name, value in params.items():
+        np.testing.assert_array_equal(value, again[name])
+        assert value.dtype == np.float32
+        assert max(value.shape) <= training[0].shape[1]
+
+
+@pytest.mark.parametrize(("width", "least"), [(8, 0.85), (512, 0.99)])
+def test_fifty_people_are_enough(width, least):
+    params = fit(*population(3, people=50, width=width)[:2])
+    assert recognition(apply(params, population(4, people=200, width=width)[0])) > least
+
+
+def test_constant_features_copies_and_single_images_are_harmless():
+    def widen(rows):
+        return np.hstack([rows, rows[:, :8], np.zeros((len(rows), 4)), np.ones((len(rows), 1))])
+
+    rows, subjects, _ = population(5, people=100)
+    subjects[90:] = 1000 + np.arange(210)
+    params = fit(widen(rows), subjects.astype(str))
+    assert recognition(apply(params, widen(population(6, people=200)[0]))) > 0.98
+
+
+def test_people_whose_images_are_all_the_same_still_fit():
+    rows = np.repeat(np.random.default_rng(0).normal(size=(30, 16)), 2, axis=0)
+    assert all(np.isfinite(value).all() for value in fit(rows, np.arange(60) // 2).values())
+
+
+def test_large_sets_are_sampled(monkeypatch):
+    monkeypatch.setattr(equaliser, "MAX_PEOPLE", 20)
+    subjects = np.concatenate([np.arange(50).repeat(12), 50 + np.arange(50)])
+    chosen, people = equaliser._sample(np.random.default_rng(0), subjects)
+    assert np.bincount(people).tolist() == [10] * 20 + [1] * 20
+    assert len(set(zip(people, subjects[chosen], strict=True))) == 40
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda rows, subjects: (rows[:42], subjects[:42]), {}, "15 people.*found 14"),
+        (lambda rows, subjects: (rows, np.arange(len(rows))), {}, "two or more images"),
+        (lambda rows, subjects: (rows, subjects[1:]), {}, "n subjects"),
+        (lambda rows, subjects: (rows * np.nan, subjects), {}, "NaN"),
+        (lambda rows, subjects: (np.ones_like(rows), subjects), {}, "vary in 0"),
+        (lambda rows, subjects: (rows, subjects), {"rank": 32}, "rank must be"),
+        (lambda rows, subjects: (rows, subjects), {"rank": 1}, "rank must be"),
+    ],
+)
+def test_unusable_input_is_refused(change, options, message):
+    with pytest.raises(InputError, match=message):
+        fit(*change(*population(7, people=30)[:2]), **options)
+
+
+def test_the_discriminant_recovers_known_variance_ratios():
+    rng = np.random.default_rng(0)
+    people = np.arange(4000).repeat(2)
+    between = np.array([1.0, 4.0, 2.0, 3.0, 0.5])
+    rows = (rng.normal(size=(4000, 5)) * np.sqrt(between))[people] + rng.normal(size=(8000, 5))
+    found = equaliser_fit.fit_discriminant(rows, people)
+    np.testing.assert_allclose(found.unseen_ratios, [5, 4, 3, 2, 1.5], rtol=0.1)
+    assert np.abs(found.axes).argmax(axis=0).tolist() == [1, 3, 2, 0, 4]
+
+
+def test_every_axis_that_stands_out_is_dropped():
+    assert equaliser_fit.count_demographic(np.array([30.0] * 5 + [3.0] * 60)) == 5
+
+
+def test_separation_of_equal_axes_has_a_closed_form():
+    expected = 0.75 / np.sqrt(1 / np.arange(1, 11) + equaliser_fit.SCORE_NOISE**2)
+    np.testing.assert_allclose(equaliser_fit.separation(np.full(10, 4.0)), expected)
+
+
+def test_the_transport_map_reaches_its_target_and_whitens_symmetrically():
+    covariance = np.cov(np.random.default_rng(0).normal(size=(4, 9)))
+    variances = np.array([4.0, 3.0, 2.0, 1.5])
+    moved = equaliser_fit.transport_map(covariance, variances)
+    np.testing.assert_allclose(moved.T @ covariance @ moved, np.diag(variances), atol=1e-9)
+    white = equaliser_fit.transport_map(covariance, np.ones(4))
+    np.testing.assert_allclose(white, np.linalg.inv(sqrtm(covariance)), atol=1e-9)
+
+
+def test_parts_that_differ_only_by_chance_get_the_same_map():
+    rng = np.random.default_rng(0)
+    rows, shares = rng.normal(size=(600, 20)), np.eye(3)[rng.integers(3, size=600)]
+    maps = equaliser_fit.fit_transport(rows, np.arange(600), shares, np.ones(20))["part_maps"]
+    # Whitening each part by its own sample covariance would give about 0.04.
+    assert np.std(maps[0] - maps[1]) < 0.02
