@@ -1,9 +1,14 @@
+from . import metrics as metrics
+from . import planner as planner
 from .core.templates import nhd as nhd
 from .data.dataset import Dataset as Dataset
 from .data.read import read_embeddings as read_embeddings
 from .errors import InputError as InputError
-from .evaluation import metrics as metrics
+from .evaluation.export import export_scores as export_scores
+from .gallery.fitting import fit_calibrated as fit_calibrated
+from .gallery.gallery import Gallery as Gallery
 from .model.base import Model as Model
 from .model.registry import fit as fit
 from .model.registry import load as load
+from .transformer import TemplateTransformer as TemplateTransformer
 from .version import __version__ as __version__

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import tempfile
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -11,16 +11,26 @@ PathLike = str | os.PathLike[str]
 
 
 @contextlib.contextmanager
-def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """A binary file, readable by its owner alone, that replaces `path` once it is complete."""
+def atomic_write(path: PathLike, *, private: bool = True, new: bool = False) -> Iterator[IO[bytes]]:
+    """A binary file that appears at `path` once it is complete.
+
+    Args:
+        path: where; missing folders are made.
+        private: whether its owner alone may read it.
+        new: whether to raise `FileExistsError` rather than replace a file.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    partial, mode = path.with_name(f".{uuid.uuid4().hex}.partial"), 0o600 if private else 0o666
     try:
-        with os.fdopen(descriptor, "wb") as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        Path(partial).replace(path)
+        (os.link if new else os.replace)(partial, path)
+    except OSError as error:
+        if error.errno and error.filename in (None, partial, str(partial)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
-        Path(partial).unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)

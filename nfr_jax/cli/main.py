@@ -1,0 +1,71 @@
+"""The `nfr` command: finds the verb, parses its flags, and turns errors into a line or two."""
+
+import json
+import sys
+import traceback
+from collections.abc import Sequence
+
+from absl import flags
+
+from nfr_jax.cli import usage
+from nfr_jax.cli.usage import FLAGS, VERBS, Verb
+from nfr_jax.errors import InputError, unknown
+from nfr_jax.text import printable
+from nfr_jax.version import __version__
+
+ERROR = 2  # 1 means "no match"
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command line, and returns its exit status."""
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command goes on from what was finished.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # as under `head`
+        sys.stdout = None  # type: ignore[assignment]
+    except (InputError, flags.Error, OSError, MemoryError) as error:
+        lines = (str(error) or "Out of memory.").splitlines()
+        print("Error:", "\n".join(map(printable, lines[:2])), file=sys.stderr)
+    except Exception:  # a fault of ours, which must not exit as "no match"
+        traceback.print_exc()
+    return ERROR
+
+
+def _dispatch(args: list[str]) -> int:
+    name = args.pop(0) if args and not args[0].startswith("-") else ""
+    if name not in (*VERBS, "help"):
+        raise unknown("verb", name, filter(None, VERBS))
+    if name == "help" or {"-h", "--help"} & set(args) or not (name or args):
+        print(usage.help_text(name))
+        return 0
+    if args == ["--version"]:
+        print(__version__)
+        return 0
+    outcome = VERBS[name].function()(values := _parse(name, VERBS[name], args))
+    if text := json.dumps(outcome.data) if values.json else outcome.text:
+        print(text, flush=True)
+    return outcome.status
+
+
+def _parse(name: str, verb: Verb, args: list[str]) -> flags.FlagValues:
+    values = flags.FlagValues()
+    for flag in (*verb.required, *verb.optional, "json"):
+        define, default, meaning = FLAGS[flag]
+        define(flag, default, meaning, flag_values=values)
+    if "config" in values:
+        from nfr_jax.cli import configuration  # ml_collections is slow to import
+
+        configuration.define(values, args, verb.whole_config)
+    try:
+        stray = values(["nfr", *args])[1:]
+    except flags.UnrecognizedFlagError as error:
+        known = [f"--{flag}" for flag in (*verb.required, *verb.optional, "json")]
+        raise unknown("flag", f"--{error.flagname}", known) from None
+    if stray:
+        raise InputError(f"Unexpected argument {stray[0]!r}. The verb comes first; see nfr --help.")
+    if missing := [f"--{flag}" for flag in verb.required if not values[flag].value]:
+        raise InputError(f"{name or 'A run'} needs {' and '.join(missing)}; see nfr --help.")
+    return values

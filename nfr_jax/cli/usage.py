@@ -1,0 +1,105 @@
+"""The verbs and their flags. A verb's module is imported only when it runs."""
+
+import dataclasses
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from absl import flags
+
+from nfr_jax.cli.shipped import shipped_configs
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """What a verb found: `data` for `--json`, `text` for people, and the exit status."""
+
+    data: Any
+    text: str
+    status: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Verb:
+    """A function in this package, and the flags that it takes."""
+
+    target: str
+    summary: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    whole_config: bool = False  # else it needs the extractor's section alone, and so no JAX
+
+    def function(self) -> Callable[[flags.FlagValues], Outcome]:
+        """Imports the function."""
+        return pkgutil.resolve_name(f"nfr_jax.cli.{self.target}")
+
+
+_TEXT, _SWITCH, _FRACTION = flags.DEFINE_string, flags.DEFINE_bool, flags.DEFINE_float
+FLAGS: dict[str, tuple[Callable, Any, str]] = {
+    "config": (_TEXT, "", "a config's name or file, with :quick; --config.KEY=VALUE sets a key"),
+    "workdir": (_TEXT, "", "where results go (runs/NAME)"),
+    "input": (_TEXT, "", "an embeddings file, a photo, or a folder of person/photo"),
+    "labels": (_TEXT, "", "a table of subjects or attributes for the input"),
+    "output": (_TEXT, "", "the file to write"),
+    "model": (_TEXT, "", "a model file"),
+    "gallery": (_TEXT, "", "a gallery file"),
+    "subject": (_TEXT, "", "a person's name; for enroll, whom all of the input shows"),
+    "replace": (_SWITCH, False, "replace a known person's template, or an existing model"),
+    "top": (flags.DEFINE_integer, 5, "candidates shown (5)"),
+    "fmr": (_FRACTION, 1e-3, "the false match rate that thresholds aim at (0.001)"),
+    "eer": (_FRACTION, 0.03, "the equal error rate to reach (0.03)"),
+    "format": (_TEXT, "bob", "bob, bob-csv or pyeer (bob)"),
+    "json": (_SWITCH, False, "print the result for scripts"),
+}
+
+_READS = ("labels", "config")
+_GALLERY = ("model", "gallery", "input")
+VERBS = {
+    "": Verb("runs:study", "run a study or a simulation", ("config",), ("workdir",), True),
+    "audit": Verb(
+        "runs:audit", "what do these templates leak?", ("input",), ("workdir", *_READS), True
+    ),
+    "embed": Verb("faces:embed", "photos to embeddings", ("input", "output"), _READS),
+    "fit": Verb(
+        "models:fit",
+        "a model with thresholds",
+        ("input", "model"),
+        ("fmr", "replace", *_READS),
+        True,
+    ),
+    "plan": Verb(
+        "models:plan", "the shortest template for an EER", ("model", "input"), ("eer", *_READS)
+    ),
+    "export": Verb(
+        "models:export",
+        "scores for bob or pyeer",
+        ("model", "input", "output"),
+        ("format", *_READS),
+    ),
+    "enroll": Verb(
+        "matching:enroll", "store one template a person", _GALLERY, ("subject", "replace", *_READS)
+    ),
+    "verify": Verb(
+        "matching:verify", "exit 0 on a match, else 1", (*_GALLERY, "subject"), ("config",)
+    ),
+    "identify": Verb("matching:identify", "who is this, if anybody?", _GALLERY, ("top", "config")),
+    "remove": Verb("records:remove", "erase a person", ("gallery", "subject")),
+    "list": Verb("records:subjects", "everybody enrolled", ("gallery",)),
+}
+
+
+def help_text(name: str) -> str:
+    """One verb with its flags, or else all of them."""
+    verbs = {name: VERBS[name]} if name and name in VERBS else VERBS
+    calls = {
+        " ".join(["nfr", *filter(None, [key]), *(f"--{flag}" for flag in verb.required)]): verb
+        for key, verb in verbs.items()
+    }
+    used = {flag for verb in verbs.values() for flag in (*verb.required, *verb.optional, "json")}
+    width = max(map(len, calls))
+    lines = ["Negative face recognition. Flags take the form --flag=VALUE. Errors exit 2.", ""]
+    lines += [f"  {call:{width}}  {verb.summary}" for call, verb in calls.items()] + [""]
+    lines += [f"  --{flag:8} {meaning}" for flag, (_, _, meaning) in FLAGS.items() if flag in used]
+    if verbs is VERBS:
+        lines += ["", f"Configs: {', '.join(shipped_configs())}"]
+    return "\n".join(lines)

@@ -1,0 +1,39 @@
+"""The score law of section 3.4.
+
+D counts the entries in which two positive templates differ, and D' those in which one differs from
+the other's negative. Only the D differing entries can collide, so L - D' is Binomial(D, 1/(k-1)).
+"""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import gammaln, xlogy
+from jax.typing import ArrayLike
+
+
+def binomial(successes: ArrayLike, trials: ArrayLike, chance: ArrayLike) -> jax.Array:
+    """The binomial probability, which is zero outside 0..trials."""
+    hits, total = jnp.asarray(successes, float), jnp.asarray(trials, float)
+    misses = total - hits
+    ways = gammaln(total + 1) - gammaln(hits + 1) - gammaln(misses + 1)
+    log = ways + xlogy(hits, chance) + xlogy(misses, 1 - jnp.asarray(chance))
+    return jnp.where((hits >= 0) & (misses >= 0), jnp.exp(log), 0)
+
+
+def score_law(negative: ArrayLike, positive: ArrayLike, length: int, bins: int) -> jax.Array:
+    """Equation 4: Pr[D' = negative | D = positive]."""
+    return binomial(length - jnp.asarray(negative), positive, 1 / (bins - 1))
+
+
+def negative_distribution(positive: jax.Array, bins: int) -> jax.Array:
+    """The mass on D' = 0..L that follows from the mass `positive` on D = 0..L (last axis)."""
+    chance = 1 / (bins - 1)
+
+    # Horner's rule on the generating function of the collisions. It needs O(L) memory, and its
+    # sums of positive terms keep far tails accurate in float32.
+    def step(collisions: jax.Array, mass: jax.Array) -> tuple[jax.Array, None]:
+        shifted = jnp.roll(collisions, 1, axis=-1)
+        return (collisions + chance * (shifted - collisions)).at[..., 0].add(mass), None
+
+    masses = jnp.moveaxis(jnp.asarray(positive, float), -1, 0)
+    collisions, _ = jax.lax.scan(step, jnp.zeros(positive.shape), masses, reverse=True)
+    return collisions[..., ::-1]

@@ -1,0 +1,15 @@
+"""Scaling for the views whose columns are principal axes."""
+
+import numpy as np
+
+from nfr_jax.evaluation.attacker import Task
+
+VIEWS = ("axes", "reconstruction")
+
+
+def whitened(task: Task, whiten: float) -> Task:
+    """`task` plain (0), whitened (1) or in between, with a mean squared length of one."""
+    variances = task.train.var(0) + 1e-20
+    scale = (variances + 1e-4 * variances.mean()) ** (-whiten / 2)
+    scale /= np.sqrt(variances @ scale**2)
+    return Task(task.train * scale, task.labels, task.test * scale, task.copies * scale, task.seed)

@@ -1,0 +1,35 @@
+"""A random forest, tuned on its out-of-bag votes."""
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+
+from nfr_jax.evaluation.attacker import Attacker, Task
+
+
+def _grow(task: Task, trees: int, leaf: int, features: float, oob: bool) -> RandomForestClassifier:
+    _, counts = np.unique(task.labels, return_counts=True)
+    width = task.train.shape[1]
+    forest = RandomForestClassifier(
+        trees,
+        min_samples_leaf=leaf,
+        max_features=int(np.clip(features * np.sqrt(width), 1, width)),
+        # Each tree draws a balanced sample; a larger one would only repeat the rarest class.
+        class_weight="balanced",
+        max_samples=int(counts.min() * len(counts)),
+        oob_score=oob,
+        random_state=task.seed,
+    )
+    return forest.fit(task.train, task.labels)
+
+
+def predict(task: Task, *, leaf: int = 3, features: float = 1.0) -> np.ndarray:
+    return _grow(task, 150, leaf, features, oob=False).predict(task.test)
+
+
+def out_of_bag(task: Task, *, leaf: int, features: float) -> np.ndarray:
+    forest = _grow(task, 40, leaf, features, oob=True)
+    return forest.classes_[forest.oob_decision_function_.argmax(1)]
+
+
+SPACE = {"leaf": (1, 30, "log-uniform"), "features": (0.3, 2.0, "log-uniform")}
+ATTACKERS = [Attacker("rf", "templates", predict, SPACE, out_of_bag)]

@@ -1,0 +1,130 @@
+"""Folds that never share a person."""
+
+import dataclasses
+
+import numpy as np
+
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.errors import InputError, unknown
+
+PROTOCOLS = ("disjoint", "paper")
+HELD_BACK = 0.15
+MAX_CLASSES = 32
+# All pairs of these rows are held in memory. Past the limits a role keeps a sample of its people.
+MAX_ATTACKER_ROWS = 12_000
+MAX_TEST_ROWS = 8_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """The rows of each role in one fold."""
+
+    method: np.ndarray
+    held_back: np.ndarray  # the method's people that it is not fitted on
+    attacker: np.ndarray
+    test: np.ndarray
+
+
+def deal(
+    rng: np.random.Generator, subjects: np.ndarray, strata: list[np.ndarray], folds: int
+) -> np.ndarray:
+    """Each row's fold. People are dealt out in the order of their strata, rarest first."""
+    _, first, person = np.unique(subjects, return_index=True, return_inverse=True)
+    sizes = []
+    for stratum in strata:
+        _, kinds, counts = np.unique(stratum[first], return_inverse=True, return_counts=True)
+        sizes.append(counts[kinds] + kinds / len(counts))  # classes of one size stay apart
+    order = np.lexsort([rng.random(len(first)), *np.sort(sizes, axis=0)[::-1]])
+    return (np.argsort(order) % folds)[person]
+
+
+def repeated(subjects: np.ndarray) -> np.ndarray:
+    """Whether each row's person has two or more images."""
+    _, person, images = np.unique(subjects, return_inverse=True, return_counts=True)
+    return images[person] >= 2
+
+
+def hold_back(rng: np.random.Generator, subjects: np.ndarray) -> np.ndarray:
+    """A mask of 15% of the people: of those with several images, and of the rest."""
+    several, chosen = repeated(subjects), []
+    for group in (np.unique(subjects[several]), np.unique(subjects[~several])):
+        share = max(round(HELD_BACK * len(group)), min(2, len(group) // 2))
+        chosen.append(rng.permutation(group)[:share])
+    return np.isin(subjects, np.concatenate(chosen))
+
+
+def at_most(
+    rng: np.random.Generator, subjects: np.ndarray, rows: np.ndarray, limit: int
+) -> np.ndarray:
+    """`rows`, or those of a random sample of their people if there are more than `limit`."""
+    people, person = np.unique(subjects[rows], return_inverse=True)
+    return np.sort(rows[np.argsort(rng.random(len(people))[person], kind="stable")[:limit]])
+
+
+def assign_folds(rng: np.random.Generator, data: Dataset, folds: int) -> np.ndarray:
+    """Each row's fold, with the classes and the people who have genuine pairs spread evenly."""
+    if folds < 3:
+        raise InputError(f"folds must be 3 or more, not {folds}.")
+    if (people := len(np.unique(data.subjects))) < 2 * folds:
+        raise InputError(f"{folds} folds need at least {2 * folds} people; the data has {people}.")
+    return deal(rng, data.subjects, [repeated(data.subjects), *data.attributes.values()], folds)
+
+
+def require_pairs(data: Dataset, folds: int) -> None:
+    """Refuses data with too few genuine pairs to measure recognition in every fold."""
+    if (people := len(np.unique(data.subjects[repeated(data.subjects)]))) < 4 * folds:
+        raise InputError(
+            f"{folds} folds need at least {4 * folds} people with two or more images; "
+            f"the data has {people}."
+        )
+
+
+def split(
+    rng: np.random.Generator, data: Dataset, fold_of: np.ndarray, fold: int, protocol: str
+) -> Split:
+    """The roles when `fold` is the test fold.
+
+    Under `paper` the method and the attacker learn from all other folds. Under `disjoint` each
+    gets half of them.
+    """
+    if protocol not in PROTOCOLS:
+        raise unknown("protocol", protocol, PROTOCOLS)
+    folds = fold_of.max() + 1
+    turn = (fold_of - fold) % folds
+    method = attacker = turn > 0
+    if protocol == "disjoint":
+        attacker = turn > folds // 2
+        method = method & ~attacker
+    rows = np.flatnonzero(method)
+    held = hold_back(rng, data.subjects[rows])
+    return Split(
+        method=rows[~held],
+        held_back=at_most(rng, data.subjects, rows[held], MAX_TEST_ROWS),
+        attacker=at_most(rng, data.subjects, np.flatnonzero(attacker), MAX_ATTACKER_ROWS),
+        test=at_most(rng, data.subjects, np.flatnonzero(turn == 0), MAX_TEST_ROWS),
+    )
+
+
+def usable_labels(data: Dataset, fold_of: np.ndarray) -> Dataset:
+    """`data` less the classes that are missing from a fold, with a note on each."""
+    folds, attributes, notes = fold_of.max() + 1, {}, []
+    for name, labels in data.attributes.items():
+        classes = np.unique(labels[labels != ""]).tolist()
+        if len(classes) > MAX_CLASSES:
+            notes.append(
+                f"{name} is left out: group its values into at most {MAX_CLASSES} classes."
+            )
+            continue
+        rare = [kind for kind in classes if len(np.unique(fold_of[labels == kind])) < folds]
+        notes += [
+            f"Class {kind!r} of {name} is left out: it needs a person in each of {folds} folds, "
+            f"and has {len(np.unique(data.subjects[labels == kind]))} in all."
+            for kind in rare
+        ]
+        if len(classes) - len(rare) < 2:
+            notes.append(f"{name} is left out: it needs two classes of {folds} or more people.")
+        else:
+            attributes[name] = np.where(np.isin(labels, rare), "", labels)
+    if data.attributes and not attributes:
+        raise InputError(" ".join(notes[-3:]))
+    return dataclasses.replace(data, attributes=attributes, notes=(*data.notes, *notes))

@@ -1,0 +1,90 @@
+"""The default configuration. Each file in `configs/` is a small change to it."""
+
+from typing import Any
+
+from ml_collections import ConfigDict, config_dict
+
+from nfr_jax.data.config import data_config, extractor_config
+from nfr_jax.errors import InputError
+from nfr_jax.model.registry import DEFAULT_METHOD, method_class, method_names, option_specs
+
+
+def default_config() -> ConfigDict:
+    """Every key, locked so that a mistyped one is an error."""
+    methods = method_names()
+    return ConfigDict(
+        {
+            "experiment": "study",  # or simulation
+            "title": "",
+            "seed": 0,
+            "platform": "",  # cpu, gpu or tpu insists on that device
+            "data": data_config(),
+            "extractor": extractor_config(),
+            "synthetic": {"people": 600, "images": 4, "width": 64, "noise": 0.65},
+            "method": DEFAULT_METHOD,  # of the fit verb and the simulation
+            "options": {method: _options(method) for method in methods},
+            # A study has a row for each method, and for each combination of its values in `grid`.
+            "methods": ("none", "nfr", "csn", "esn"),
+            "grid": {method: dict.fromkeys(option_specs(method), ()) for method in methods},
+            "calibrate_to": "nfr",  # a dial that is not set is matched to this method's EER
+            "folds": 5,
+            "protocol": "disjoint",
+            "attack": {
+                "attackers": (),  # empty runs all
+                "trials": 12,
+                "inner_folds": 3,
+                "sample": 3000,
+                "tune_each_fold": False,  # else the first fold's hyperparameters serve all
+                "positives": True,  # also attack positive templates, for Table I
+            },
+            "linkage": True,  # fit a second model on the first fold, and link across the two
+            "target_eer": 0.03,  # the planner recommends the shortest L that reaches it
+            "published": "",  # colorferet or adience prints the paper's figures beside ours
+            "simulation": {
+                "identities": 1_000_000,
+                "probes": 2000,  # enrolled people who are searched for, and as many strangers
+                "fpir": 0.01,
+                "theory_identities": 200_000,  # whose positive templates feed equation 4
+            },
+            "distributed": {
+                "coordinator": "",  # host:port of process 0; "auto" on Slurm and TPU pods
+                "processes": 1,
+                "process": 0,
+            },
+        }
+    ).lock()
+
+
+def make_quick(config: ConfigDict, people: int = 1200) -> None:
+    """Shrinks a study to minutes. Its figures show that the pipeline works, and no more."""
+    config.title += " (quick)"
+    config.folds = 3
+    config.data.subjects = people
+    config.attack.update(trials=4, inner_folds=2, sample=500)
+    config.options.nfr.epochs = 20
+
+
+def is_quick(argument: str) -> bool:
+    """Whether the text after a config's colon asks for the quick run."""
+    if argument not in ("", "quick"):
+        raise InputError(f"A config takes ':quick' or nothing, not ':{argument}'.")
+    return argument == "quick"
+
+
+def chosen_options(config: ConfigDict, method: str) -> dict[str, Any]:
+    """The options of `method` that the configuration moves from their defaults."""
+    method_class(method)  # names a mistyped method
+    defaults = _options(method)
+    return {
+        name: value
+        for name, value in config.options[method].items()
+        if value is not None and value != ConfigDict(defaults)[name]
+    }
+
+
+def _options(method: str) -> dict[str, Any]:
+    dial = (method_class(method).dial or (None,))[0]
+    return {
+        name: config_dict.placeholder(kind) if default is None or name == dial else default
+        for name, (default, kind) in option_specs(method).items()
+    }

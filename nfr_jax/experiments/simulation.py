@@ -1,0 +1,138 @@
+"""A gallery of millions of generated people, streamed past a fixed set of probes.
+
+Each block of the gallery has its own seed, so any number of processes gives the same result, and
+memory does not grow with the gallery.
+"""
+
+import dataclasses
+import itertools
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+from tqdm import tqdm
+
+from nfr_jax import metrics, planner
+from nfr_jax.data import synthetic
+from nfr_jax.data.load import load_dataset
+from nfr_jax.errors import InputError
+from nfr_jax.evaluation import identification
+from nfr_jax.evaluation.verification import ROC_FMRS
+from nfr_jax.experiments import hosts, provenance
+from nfr_jax.experiments.config import chosen_options
+from nfr_jax.experiments.stages import derived_key, derived_rng, derived_seed
+from nfr_jax.model.negative import NegativeModel
+from nfr_jax.model.registry import fit_dataset
+
+MAX_IDENTITIES = 100_000_000
+MAX_PROBES = 100_000
+BLOCK = 16_384
+
+
+@dataclasses.dataclass(frozen=True)
+class Tally:
+    """What the blocks seen so far add up to.
+
+    Attributes:
+        counts: (2, 2, L + 1): negative and positive domain, genuine and impostor pairs.
+        rivals: (sizes, probes): the best score against somebody else, within each size's blocks.
+        mates: each enrolled probe's score against its own reference.
+    """
+
+    counts: np.ndarray
+    rivals: np.ndarray
+    mates: np.ndarray
+
+
+def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
+    """The contents of `results.json`, the same on every process."""
+    settings = config.simulation
+    sizes = gallery_sizes(settings)
+    rng = derived_rng(config.seed, "population")
+    if config.data.path:
+        population = synthetic.fitted(rng, load_dataset(config))
+    else:
+        population = synthetic.made_up(rng, config.synthetic.width, config.synthetic.noise)
+    train = population.sample(rng, config.synthetic.people, config.synthetic.images)
+    options = chosen_options(config, config.method)
+    model = fit_dataset(train, config.method, derived_seed(config.seed, "model"), options)
+    if not isinstance(model, NegativeModel) or model.layout.blocks > 1:
+        raise InputError(f"The simulation and its theory take nfr or nfr_eq, not {config.method}.")
+
+    own = _stream(config, population, model, sizes)
+    counts, mates = hosts.gathered(own.counts).sum(0), hosts.gathered(own.mates).max(0)
+    rivals = np.maximum.accumulate(hosts.gathered(own.rivals).max(0))
+    measured = planner.Prediction(counts[0]).scores
+    predicted = planner.predict(counts[1], model.layout.bins).scores
+    fmrs = np.geomspace(1e-9, 1, len(ROC_FMRS))
+    return provenance.header("simulation", config, train) | {
+        "model": {"method": model.method, "options": dict(model.options)},
+        "pairs": {kind: int(side.total) for kind, side in measured.items()},
+        "histograms": {"genuine": counts[0, 0].tolist(), "impostor": counts[0, 1].tolist()},
+        "eer": {"measured": metrics.eer(**measured), "predicted": metrics.eer(**predicted)},
+        "roc": {
+            name: [[float(x) for x in metrics.at_fmr(**sides, fmr=fmr)[1:]] for fmr in fmrs]
+            for name, sides in (("measured", measured), ("predicted", predicted))
+        },
+        "verification": identification.verification_rows(measured, predicted),
+        "identification": [
+            identification.identification_row(size, settings.fpir, mates, best, predicted)
+            for size, best in zip(sizes, rivals, strict=True)
+        ],
+    }
+
+
+def gallery_sizes(settings: ConfigDict) -> list[int]:
+    """The enrolled probes alone, each power of ten above that, and the whole gallery."""
+    if not 2 <= settings.probes <= min(settings.identities, MAX_PROBES):
+        raise InputError(f"simulation.probes must be from 2 to identities, and {MAX_PROBES:,}.")
+    if settings.identities > MAX_IDENTITIES:
+        raise InputError(f"simulation.identities must be at most {MAX_IDENTITIES:,}.")
+    if not 0 < settings.fpir < 1:
+        raise InputError("simulation.fpir is a fraction between 0 and 1.")
+    tens = [10**power for power in range(9) if settings.probes < 10**power < settings.identities]
+    return sorted({settings.probes, *tens, settings.identities})
+
+
+def _blocks(sizes: list[int]) -> list[tuple[int, range]]:
+    """The identities of each block, after the number of the first size that includes it."""
+    return [(0, range(sizes[0]))] + [
+        (number, range(start, min(start + BLOCK, high)))
+        for number, (low, high) in enumerate(itertools.pairwise(sizes), start=1)
+        for start in range(low, high, BLOCK)
+    ]
+
+
+def _stream(
+    config: ConfigDict, population: synthetic.Population, model: NegativeModel, sizes: list[int]
+) -> Tally:
+    """This process's share of the blocks."""
+    enrolled, rng = sizes[0], derived_rng(config.seed, "probes")
+    centres, _ = population.identities(rng, 2 * enrolled)
+    probes = model.probe(population.faces(rng, centres))
+    subjects = np.append(np.arange(enrolled), np.full(enrolled, -1))
+    tally = Tally(
+        np.zeros((2, 2, model.layout.length + 1), np.int64),
+        np.zeros((len(sizes), len(probes)), np.float32),
+        np.zeros(enrolled, np.float32),
+    )
+    share = _blocks(sizes)[jax.process_index() :: jax.process_count()]
+    for size, people in tqdm(share, desc=provenance.device(), disable=jax.process_index() > 0):
+        rng = derived_rng(config.seed, "block", people.start)
+        mated = people.start == 0
+        own = centres[:enrolled] if mated else population.identities(rng, len(people))[0]
+        positives = model.probe(population.faces(rng, own))
+        negatives = model.negate(positives, derived_key(config.seed, "negate", people.start))
+        index, numbers = model.index(negatives), np.arange(people.start, people.stop)
+        tally.counts[0] += index.histograms(probes, subjects, numbers)
+        if mated or people.start < config.simulation.theory_identities:
+            tally.counts[1] += model.index(positives).histograms(probes, subjects, numbers)
+        scores, positions = index.search(probes, top=2)
+        rivals = np.where(positions + people.start == subjects[:, None], 0, scores).max(1)
+        np.maximum(tally.rivals[size], rivals, out=tally.rivals[size])
+        if mated:
+            differing = np.sum(probes[:enrolled] != negatives, axis=1, dtype=np.float32)
+            tally.mates[:] = differing / model.layout.length
+    return tally

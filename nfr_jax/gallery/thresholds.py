@@ -1,0 +1,63 @@
+"""Decision thresholds from the impostor scores of people that the model never saw."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from nfr_jax import metrics
+from nfr_jax.errors import InputError
+from nfr_jax.metrics import Scores
+
+# Photos of the same two people score alike, so evidence is counted in pairs of people.
+MEASURED_PAIRS = 20  # above a threshold, for it to count as measured
+TAIL_PAIRS = 100  # that the tail is fitted to
+MARGIN = 1.0  # standard errors added to the tail's spread
+
+
+@dataclasses.dataclass(frozen=True)
+class Threshold:
+    """The least score that is accepted, and whether it lies past what was measured."""
+
+    value: float
+    extrapolated: bool
+
+    def __str__(self) -> str:
+        return f"{self.value:.4f}" + (" (extrapolated)" if self.extrapolated else "")
+
+
+def check_fmr(fmr: float) -> None:
+    """Refuses a rate that no threshold can serve."""
+    if not 1e-15 <= fmr <= 0.5:
+        raise InputError(f"fmr is a fraction from 1e-15 to 0.5, not {fmr}.")
+
+
+def for_gallery(calibration: Mapping[str, Any], size: int = 1) -> Threshold:
+    """The threshold at which a stranger matches any of `size` people at the calibrated FMR."""
+    fmr = -math.expm1(math.log1p(-calibration["fmr"]) / max(size, 1))
+    return for_fmr(Scores.of_histogram(calibration["impostor"]), calibration["people"], fmr)
+
+
+def for_fmr(impostor: Scores, people: int, fmr: float) -> Threshold:
+    """The threshold for `fmr`, from the impostor scores among `people`."""
+    pairs = people * (people - 1) / 2
+    lowest_measured = min(MEASURED_PAIRS / pairs, 0.5)
+    measured = metrics.fmr_threshold(impostor=impostor, fmr=max(fmr, lowest_measured))
+    if fmr >= lowest_measured:
+        return Threshold(measured, extrapolated=False)
+    return Threshold(min(max(measured, _normal_tail(impostor, pairs, fmr)), 1.0), extrapolated=True)
+
+
+def _normal_tail(impostor: Scores, pairs: float, fmr: float) -> float:
+    """Carries the highest scores on as a normal tail. NHD is bounded, so its own falls faster."""
+    normal, share = NormalDist(), min(TAIL_PAIRS / pairs, 0.5)
+    ranks = (np.arange(4096) + 0.5) / 4096 * share
+    rates = impostor.accepted(impostor.values) / impostor.total
+    quantiles = impostor.values[np.searchsorted(-rates, -ranks, side="right") - 1].astype(float)
+    start = -normal.inv_cdf(share)
+    spread = (quantiles.mean() - quantiles[-1]) / (normal.pdf(start) / share - start)
+    spread *= 1 + MARGIN / math.sqrt(share * pairs)
+    return float(quantiles[-1] + spread * (-normal.inv_cdf(fmr) - start))

@@ -1,0 +1,150 @@
+"""Matching as an int8 matrix product, with the references sharded over this host's devices.
+
+With z the last bin, [p = r] is [p = z] plus the sum over c < z of ([p = c] - [p = z]) [r = c], so a
+symbol takes k - 1 columns. References stay bit-packed on the device and are widened a tile at a
+time. Both sides are padded to powers of two, so there are few shapes to compile.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as Spec
+
+from nfr_jax.matching.packing import Layout
+from nfr_jax.parallel import spans
+
+PROBE_BLOCK = 8192
+TILE_COLUMNS = 1 << 27  # int8 entries of widened references a device
+LANES = 256  # copies of the histogram, so that atomic adds seldom meet
+PADDING = -1  # the subject number of a padded row
+
+
+def _bucket(count: int) -> int:
+    return max(16, 1 << (count - 1).bit_length())
+
+
+def _padded(rows: np.ndarray, count: int, fill: int = 0) -> np.ndarray:
+    widths = [(0, count - len(rows))] + [(0, 0)] * (rows.ndim - 1)
+    return np.pad(rows, widths, constant_values=fill)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _widen_probes(layout: Layout, probes: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
+    """For each orientation, the (blocks, n, columns) factor and the constant term."""
+    factors = []
+    for turn in layout.orientations(probes):  # type: ignore[arg-type]
+        symbols = turn.reshape(len(turn), layout.blocks, -1).swapaxes(0, 1)
+        last = (symbols == layout.bins - 1).astype(jnp.int8)
+        columns = [(symbols == bin).astype(jnp.int8) - last for bin in range(layout.bins - 1)]
+        factors.append((jnp.concatenate(columns, -1), last.sum(-1, jnp.int32)[..., None]))
+    return factors
+
+
+def _distances(layout: Layout, factors: Any, packed: jax.Array) -> jax.Array:
+    bits = jnp.unpackbits(packed, axis=-1, count=layout.length // layout.blocks, bitorder="little")
+    symbols = sum(bits[:, :, plane] << plane for plane in range(layout.shape[1]))
+    hot = jnp.concatenate([symbols == bin for bin in range(layout.bins - 1)], -1).astype(jnp.int8)
+    equal = [
+        jnp.einsum("bpc,rbc->bpr", factor, hot, preferred_element_type=jnp.int32) + constant
+        for factor, constant in factors
+    ]
+    return layout.length - functools.reduce(jnp.minimum, equal).sum(0)
+
+
+def _all(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
+    return found
+
+
+def _best(
+    top: int, layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array
+) -> jax.Array:
+    """Distances and positions, where `stored` numbers the references by position."""
+    real = jnp.where(stored == PADDING, -1, found).astype(jnp.float32)
+    values, columns = jax.lax.top_k(real, min(top, len(stored)))
+    return jnp.stack([values.astype(jnp.int32), stored[columns]], axis=-1)
+
+
+def _count(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
+    size = layout.length + 1
+    real = (own[:, None] != PADDING) & (stored != PADDING)
+    cells = jnp.where(real, found + size * (own[:, None] != stored), 2 * size)
+    lanes = jnp.arange(len(stored)) % LANES
+    counts = jnp.zeros((LANES, 2 * size), jnp.int32).at[lanes, cells].add(1, mode="drop")
+    return counts.sum(0).reshape(2, 1, size)
+
+
+@functools.cache
+def _kernel(mesh: Mesh, layout: Layout, reduce: Callable, *settings: int) -> Callable:
+    """`reduce` over each device's distances, with the results side by side on axis 1."""
+
+    def local(factors: Any, own: jax.Array, packed: jax.Array, stored: jax.Array) -> jax.Array:
+        return reduce(*settings, layout, _distances(layout, factors, packed), own, stored)
+
+    inputs = (Spec(), Spec(), Spec("references"), Spec("references"))
+    output = Spec(None, "references")
+    return jax.jit(jax.shard_map(local, mesh=mesh, in_specs=inputs, out_specs=output))
+
+
+class AcceleratorMatcher:
+    """Compares probes with packed references on a GPU or TPU. It is exact on any device."""
+
+    def __init__(self, layout: Layout, packed: np.ndarray) -> None:
+        self.layout, self.count = layout, len(packed)
+        self.mesh = Mesh(np.array(jax.local_devices()), ("references",))
+        most = min(_bucket(TILE_COLUMNS // (layout.length * (layout.bins - 1))), 1 << 16)
+        self.tile = min(most, _bucket(-(-self.count // self.mesh.size))) * self.mesh.size
+        self.tiles = self._place(packed, 0)
+        self.positions = self._place(np.arange(self.count, dtype=np.int32), PADDING)
+
+    def scores(self, probes: np.ndarray) -> np.ndarray:
+        """NHD of every pair."""
+        out = np.empty((len(probes), self.count), np.float32)
+        for rows, results in self._run(_kernel(self.mesh, self.layout, _all), probes):
+            for columns, found in zip(spans(self.count, self.tile), results, strict=True):
+                target = out[rows, columns]
+                target[:] = np.asarray(found)[: target.shape[0], : target.shape[1]]
+        return np.divide(out, self.layout.length, out=out)
+
+    def candidates(self, probes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and positions that include each probe's best `top`."""
+        kernel = _kernel(self.mesh, self.layout, _best, top)
+        parts = [
+            np.hstack(jax.device_get(list(results)))[: rows.stop - rows.start]
+            for rows, results in self._run(kernel, probes)
+        ]
+        found = np.vstack(parts).astype(np.int64)
+        return found[..., 0], found[..., 1]
+
+    def histograms(self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray) -> np.ndarray:
+        """Counts of each distance, for equal and for different subject numbers."""
+        kernel = _kernel(self.mesh, self.layout, _count)
+        counts = np.zeros((2, self.layout.length + 1), np.int64)
+        for _, results in self._run(kernel, probes, own, self._place(stored, PADDING)):
+            counts += np.hstack(jax.device_get(list(results))).sum(1, dtype=np.int64)
+        return counts
+
+    def _place(self, rows: np.ndarray, fill: int) -> list[jax.Array]:
+        sharding = NamedSharding(self.mesh, Spec("references"))
+        tiles = (_padded(rows[span], self.tile, fill) for span in spans(len(rows), self.tile))
+        return [jax.device_put(tile, sharding) for tile in tiles]
+
+    def _run(
+        self,
+        kernel: Callable,
+        probes: np.ndarray,
+        own: np.ndarray | None = None,
+        stored: list[jax.Array] | None = None,
+    ) -> Iterator[tuple[slice, Iterator[jax.Array]]]:
+        """For each block of probes, the kernel's result on each tile."""
+        own = np.zeros(len(probes), np.int32) if own is None else own
+        for rows in spans(len(probes), PROBE_BLOCK):
+            count = _bucket(rows.stop - rows.start)
+            padded = _padded(probes[rows], count), _padded(own[rows], count, PADDING)
+            block, numbers = jax.device_put(padded, NamedSharding(self.mesh, Spec()))
+            compare = functools.partial(kernel, _widen_probes(self.layout, block), numbers)
+            yield rows, map(compare, self.tiles, stored or self.positions)

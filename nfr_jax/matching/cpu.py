@@ -1,0 +1,81 @@
+"""Matching on every core of the host, a cache-sized block of pairs at a time."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from nfr_jax.matching import popcount
+from nfr_jax.matching.packing import Layout
+from nfr_jax.parallel import cores, spans, thread_map
+
+PROBE_BLOCK = 256
+BLOCK_PAIRS = 1 << 18
+THREAD_BYTES = 1 << 23  # less work than this does not pay for a thread
+
+Blocks = Iterator[tuple[slice, slice, np.ndarray]]
+
+
+class CpuMatcher:
+    """Compares probes with packed references by popcount."""
+
+    def __init__(self, layout: Layout, packed: np.ndarray) -> None:
+        self.layout, self.packed = layout, packed
+
+    def scores(self, probes: np.ndarray) -> np.ndarray:
+        """NHD of every pair."""
+        out = np.empty((len(probes), len(self.packed)), np.float32)
+
+        def fill(blocks: Blocks) -> None:
+            for rows, columns, found in blocks:
+                target = out[rows, columns]
+                found = found[: target.shape[0], : target.shape[1]]
+                np.divide(found, self.layout.length, out=target, dtype=np.float32)
+
+        self._each_share(fill, probes)
+        return out
+
+    def candidates(self, probes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and positions that include each probe's best `top`."""
+
+        def select(blocks: Blocks) -> np.ndarray:
+            heaps = np.full((len(probes), top), -1, np.int64)
+            for rows, columns, found in blocks:
+                popcount.keep_best(heaps[rows], found, columns.start, columns.stop - columns.start)
+            return heaps
+
+        keys = np.hstack(self._each_share(select, probes))
+        return keys >> popcount.POSITION_BITS, ~keys & popcount.LAST_POSITION
+
+    def histograms(self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray) -> np.ndarray:
+        """Counts of each distance, for equal and for different subject numbers."""
+
+        def count(blocks: Blocks) -> np.ndarray:
+            counts = np.zeros((2, self.layout.length + 1), np.int64)
+            for rows, columns, found in blocks:
+                popcount.tally(counts, found, own[rows], stored[columns])
+            return counts
+
+        return np.sum(self._each_share(count, probes), axis=0)
+
+    def _each_share(self, reduce: Callable[[Blocks], object], probes: np.ndarray) -> list:
+        """Gives each thread a share of the blocks of distances."""
+        turns = [self.layout.pack(turn) for turn in self.layout.orientations(probes)]
+        threads = int(np.clip(len(probes) * self.packed.nbytes // THREAD_BYTES, 1, cores()))
+        height = min(len(probes), PROBE_BLOCK)
+        width = min(BLOCK_PAIRS // max(height, 8), -(-len(self.packed) // threads))
+        row_spans, column_spans = spans(len(probes), height), spans(len(self.packed), width)
+
+        def blocks(thread: int) -> Blocks:
+            for columns in column_spans[thread::threads]:
+                for rows in row_spans:
+                    yield rows, columns, self._distances([turn[rows] for turn in turns], columns)
+
+        return thread_map(lambda thread: reduce(blocks(thread)), range(threads))
+
+    def _distances(self, turns: list[np.ndarray], columns: slice) -> np.ndarray:
+        def best(block: int) -> np.ndarray:
+            found = (popcount.distances(turn, self.packed[columns], block) for turn in turns)
+            return functools.reduce(np.maximum, found)
+
+        return functools.reduce(np.add, map(best, range(self.layout.blocks)))

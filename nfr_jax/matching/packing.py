@@ -1,0 +1,80 @@
+"""Templates as bit planes: two bits a symbol at k = 3 or 4, and four at most."""
+
+import dataclasses
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nfr_jax.errors import InputError
+from nfr_jax.parallel import spans, thread_map
+
+VECTOR_BYTES = 64  # planes are padded and aligned to one 512-bit vector
+BATCH_SYMBOLS = 1 << 20  # symbols handled at once, which stay in cache
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The form of a template.
+
+    Attributes:
+        length: L.
+        bins: k.
+        blocks: equal parts of the template. With more than one, each part of a reference may have
+            its bin order reversed, and is matched in its better orientation.
+    """
+
+    length: int
+    bins: int
+    blocks: int = 1
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Blocks, planes and bytes a plane of one packed template."""
+        vectors = -(-self.length // (self.blocks * 8 * VECTOR_BYTES))
+        return self.blocks, int(self.bins - 1).bit_length(), vectors * VECTOR_BYTES
+
+    def batches(self, count: int) -> list[slice]:
+        """Cuts `count` templates into batches that stay in cache."""
+        return spans(count, max(1, BATCH_SYMBOLS // self.length))
+
+    def empty(self, count: int) -> np.ndarray:
+        """Zeroed room for `count` packed templates."""
+        size = count * math.prod(self.shape)
+        buffer = np.zeros(size + VECTOR_BYTES, np.uint8)
+        start = -buffer.ctypes.data % VECTOR_BYTES
+        return buffer[start : start + size].reshape(count, *self.shape)
+
+    def check(self, templates: ArrayLike) -> np.ndarray:
+        """`templates` as (n, L) uint8, one template included."""
+        rows = np.atleast_2d(np.asarray(templates))
+        if rows.ndim != 2 or rows.shape[1] != self.length:
+            raise InputError(f"Templates must have {self.length} symbols, not shape {rows.shape}.")
+        if rows.dtype.kind not in "iu":
+            raise InputError(f"Templates hold whole numbers, not {rows.dtype}.")
+        if rows.size and (rows.max() >= self.bins or (rows.dtype.kind == "i" and rows.min() < 0)):
+            raise InputError(f"Template symbols must be from 0 to {self.bins - 1}.")
+        return rows.astype(np.uint8, copy=False)
+
+    def pack(self, templates: np.ndarray) -> np.ndarray:
+        """Checked templates as (n, *shape) uint8, least significant bit first."""
+        packed = self.empty(len(templates))
+
+        def fill(rows: slice) -> None:
+            symbols = templates[rows].reshape(-1, self.blocks, self.length // self.blocks)
+            for plane in range(self.shape[1]):
+                bits = np.packbits(symbols & (1 << plane), axis=-1, bitorder="little")
+                packed[rows, :, plane, : bits.shape[-1]] = bits
+
+        thread_map(fill, self.batches(len(templates)))
+        return packed
+
+    def unpack(self, packed: np.ndarray) -> np.ndarray:
+        """The templates that `pack` was given."""
+        bits = np.unpackbits(packed, axis=-1, count=self.length // self.blocks, bitorder="little")
+        symbols = sum(bits[:, :, plane] << plane for plane in range(self.shape[1]))
+        return np.reshape(symbols, (len(packed), self.length))
+
+    def orientations(self, probes: np.ndarray) -> list[np.ndarray]:
+        """The probes in each bin order that a block of a reference may have."""
+        return [probes] if self.blocks == 1 else [probes, self.bins - 1 - probes]

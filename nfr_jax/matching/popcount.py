@@ -1,0 +1,148 @@
+"""The CPU kernels, compiled by Numba once and kept on disk.
+
+The inner tile is written as portable LLVM vector code, because neither XLA nor LLVM's vectoriser
+keeps sixteen popcount sums in 512-bit registers. LLVM lowers it for whatever processor it finds.
+"""
+
+import functools
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+TILE = 4  # probes by references held in registers
+GROUP = 16  # references held in the first-level cache
+POSITION_BITS = 40
+LAST_POSITION = (1 << POSITION_BITS) - 1
+
+_WORDS = ir.VectorType(ir.IntType(64), 8)
+_LANES = ir.VectorType(ir.IntType(32), TILE * TILE)
+_compile = numba.njit(nogil=True, cache=True)
+
+
+def _totals(builder: ir.IRBuilder, sums: list[ir.Value]) -> ir.Value:
+    """One vector whose lane i is the total of `sums[i]`."""
+    halves = [ir.Constant(_LANES, list(range(start, 2 * _LANES.count, 2))) for start in (0, 1)]
+    vectors = [builder.bitcast(vector, _LANES) for vector in sums]
+    while len(vectors) > 1:
+        vectors = [
+            builder.add(*(builder.shuffle_vector(first, second, half) for half in halves))
+            for first, second in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
+    return vectors[0]
+
+
+@intrinsic
+def _tile(_: Any, out: Any, probes: Any, references: Any, planes: Any, vectors: Any) -> Any:
+    """Stores at the address `out` the distances between two tuples of template addresses."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        *addresses, offsets = (cgutils.unpack_tuple(builder, arg) for arg in args[1:4])
+        popcount = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_WORDS, [_WORDS]), "llvm.ctpop.v8i64"
+        )
+
+        def load(address: ir.Value, index: ir.Value) -> list[ir.Value]:
+            starts = (builder.add(address, offset) for offset in offsets)
+            pointers = (builder.inttoptr(start, _WORDS.as_pointer()) for start in starts)
+            return [builder.load(builder.gep(pointer, [index]), align=1) for pointer in pointers]
+
+        sums = [cgutils.alloca_once_value(builder, _WORDS(None)) for _ in range(TILE * TILE)]
+        with cgutils.for_range(builder, args[4]) as loop:
+            rows, columns = ([load(address, loop.index) for address in side] for side in addresses)
+            for cell, total in enumerate(sums):
+                planes = map(builder.xor, rows[cell // TILE], columns[cell % TILE])
+                count = builder.call(popcount, [functools.reduce(builder.or_, planes)])
+                builder.store(builder.add(builder.load(total), count), total)
+        totals = _totals(builder, [builder.load(total) for total in sums])
+        builder.store(totals, builder.inttoptr(args[0], _LANES.as_pointer()), align=1)
+
+    return numba.void(out, probes, references, planes, vectors), generate
+
+
+@_compile
+def _addresses(start: int, stride: int, row: int, last: int) -> tuple[int, int, int, int]:
+    """Four rows from `row` on. Past the end, the last row is repeated."""
+    return (
+        start + stride * row,
+        start + stride * min(row + 1, last),
+        start + stride * min(row + 2, last),
+        start + stride * min(row + 3, last),
+    )
+
+
+@_compile
+def _distances(
+    probes: tuple[int, int],
+    references: tuple[int, int],
+    stride: int,
+    planes: tuple[int, ...],
+    out: np.ndarray,
+    cells: np.ndarray,
+) -> None:
+    for group in range(0, references[1], GROUP):
+        for i in range(0, probes[1], TILE):
+            rows = _addresses(probes[0], stride, i, probes[1] - 1)
+            for j in range(group, min(group + GROUP, references[1]), TILE):
+                columns = _addresses(references[0], stride, j, references[1] - 1)
+                _tile(cells.ctypes.data, rows, columns, planes, planes[1] // 64)  # type: ignore
+                for row in range(TILE):
+                    for column in range(TILE):
+                        out[np.uint64(i + row), np.uint64(j + column)] = cells[row * TILE + column]
+
+
+def distances(probes: np.ndarray, references: np.ndarray, block: int) -> np.ndarray:
+    """Differing symbols in one block of every pair of packed, C-contiguous templates."""
+    _, _, planes, plane_bytes = probes.shape
+    sides = [(side[:, block].ctypes.data, len(side)) for side in (probes, references)]
+    out = np.empty([-(-count // TILE) * TILE for _, count in sides], np.int32)
+    offsets = tuple(range(0, planes * plane_bytes, plane_bytes))
+    cells = np.empty(TILE * TILE, np.int32)
+    _distances(sides[0], sides[1], probes[0].nbytes, offsets, out, cells)
+    return out
+
+
+@_compile
+def keep_best(heaps: np.ndarray, found: np.ndarray, first: int, columns: int) -> None:
+    """Offers each row of `found` to its min-heap of ranking keys. Positions must ascend."""
+    for row in range(len(heaps)):
+        heap = heaps[row]
+        floor = heap[0] >> POSITION_BITS
+        for start in range(0, columns, 256):
+            run = found[row, start : min(start + 256, columns)]
+            highest = np.int32(0)
+            for index in range(len(run)):  # vectorised, and spares most runs the loop below
+                highest = max(highest, run[index])
+            if highest <= floor:
+                continue
+            for index in range(len(run)):
+                if run[index] > floor:
+                    position = first + start + index
+                    _sift(heap, np.int64(run[index]) << POSITION_BITS | LAST_POSITION - position)
+                    floor = heap[0] >> POSITION_BITS
+
+
+@_compile
+def _sift(heap: np.ndarray, key: int) -> None:
+    """Replaces the least key of a min-heap."""
+    node, child = 0, 1
+    while child < len(heap):
+        if child + 1 < len(heap) and heap[child + 1] < heap[child]:
+            child += 1
+        if heap[child] >= key:
+            break
+        heap[node] = heap[child]
+        node, child = child, 2 * child + 1
+    heap[node] = key
+
+
+@_compile
+def tally(counts: np.ndarray, found: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+    """Adds `found` to `counts[0]` where the subjects are equal, and else to `counts[1]`."""
+    for i in range(len(rows)):
+        subject, line = rows[i], found[i]
+        for j in range(len(columns)):
+            counts[np.uint64(subject != columns[j]), np.uint32(line[j])] += 1

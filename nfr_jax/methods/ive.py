@@ -1,0 +1,45 @@
+"""Incremental variable elimination (Terhörst et al. 2019): drop the most telling features."""
+
+import numpy as np
+
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.errors import InputError
+from nfr_jax.methods._labels import labelled
+from nfr_jax.model.base import Model, Params
+from nfr_jax.model.randomness import Key
+from nfr_jax.parallel import cores
+
+
+class Ive(Model):
+    supervised = True
+
+    @classmethod
+    def train(
+        cls, rng: np.random.Generator, data: Dataset, *, drop: int | None = None, step: int = 4
+    ) -> Params:
+        """Drops `drop` features (half, if None), `step` at a time."""
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        width = data.embeddings.shape[1]
+        drop = width // 2 if drop is None else drop
+        if not 0 <= drop < width or step < 1:
+            raise InputError(f"drop must be from 0 to {width - 1}, and step 1 or more.")
+        kept = np.arange(width)
+        while (left := drop - (width - len(kept))) > 0:
+            importance = np.zeros(len(kept))
+            for rows, classes in labelled(data):
+                seed = int(rng.integers(2**31))
+                trees = ExtraTreesClassifier(
+                    50, min_samples_leaf=3, n_jobs=cores(), random_state=seed
+                )
+                importance += trees.fit(
+                    data.embeddings[rows][:, kept], classes
+                ).feature_importances_
+            kept = np.delete(kept, np.argsort(-importance)[: min(step, left)])
+        return {"kept": kept}
+
+    def transform(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
+        return embeddings[:, self.params["kept"]]
+
+
+METHOD = Ive

@@ -1,0 +1,34 @@
+"""LEACE (Belrose et al. 2023): the least change after which no linear map tells the classes."""
+
+import numpy as np
+
+from nfr_jax.core.vectors import unit
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.methods._labels import labelled
+from nfr_jax.model.base import Model, Params
+from nfr_jax.model.randomness import Key
+
+
+class Leace(Model):
+    supervised = True
+
+    @classmethod
+    def train(cls, rng: np.random.Generator, data: Dataset) -> Params:
+        x = unit(data.embeddings.astype(np.float64))
+        variances, axes = np.linalg.eigh(np.cov(x, rowvar=False))
+        real = variances > 1e-10 * variances[-1]
+        whiten = axes[:, real] / np.sqrt(variances[real])
+        crosses = []
+        for rows, classes in labelled(data):
+            hot = np.eye(classes.max() + 1)[classes]
+            crosses.append(x[rows].T @ (hot - hot.mean(0)) / len(rows))
+        telling = whiten.T @ np.hstack(crosses)
+        erased = whiten @ telling @ np.linalg.pinv(telling, rtol=1e-8) @ np.linalg.pinv(whiten)
+        return {"mean": x.mean(0), "erased": erased}
+
+    def transform(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
+        x = unit(embeddings)
+        return (x - (x - self.params["mean"]) @ self.params["erased"]).astype(np.float32)
+
+
+METHOD = Leace

@@ -1,0 +1,124 @@
+"""Predicts negative-domain error rates from positive-domain scores, without sampling (3.4)."""
+
+import bisect
+import dataclasses
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import gammaln
+
+from nfr_jax import metrics
+from nfr_jax.core import theory
+from nfr_jax.core.templates import check_bins
+from nfr_jax.errors import InputError
+from nfr_jax.metrics import Scores
+from nfr_jax.model.base import Model
+from nfr_jax.model.negative import NegativeModel
+
+STEP = 64  # recommended lengths are multiples of this
+
+_negative_distribution = jax.jit(theory.negative_distribution, static_argnums=1)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Prediction:
+    """The score distributions that negative templates will have.
+
+    Attributes:
+        masses: (2, L + 1), the genuine and the impostor probability of each value of NHD × L.
+    """
+
+    masses: np.ndarray
+
+    @property
+    def length(self) -> int:
+        """L."""
+        return self.masses.shape[1] - 1
+
+    @property
+    def scores(self) -> dict[str, Scores]:
+        """`genuine` and `impostor`, as keywords for any function of `nfr_jax.metrics`."""
+        genuine, impostor = map(Scores.of_histogram, self.masses)
+        return {"genuine": genuine, "impostor": impostor}
+
+    @property
+    def eer(self) -> float:
+        """The predicted equal error rate."""
+        return metrics.eer(**self.scores)
+
+
+def positive_counts(model: Model, embeddings: ArrayLike, subjects: ArrayLike) -> np.ndarray:
+    """(2, L + 1): how many genuine, and impostor, pairs of positive templates differ in D entries.
+
+    Use people that `model` was not fitted on.
+    """
+    if not isinstance(model, NegativeModel) or model.layout.blocks > 1:
+        raise InputError(f"Equation 4 holds for nfr and nfr_eq, not for {model.method}.")
+    positives = model.probe(embeddings)
+    counts = model.index(positives).histograms(positives, subjects, subjects)
+    counts[0, 0] -= len(positives)  # each image against itself
+    return counts
+
+
+def predict(positive: ArrayLike, bins: int, length: int | None = None) -> Prediction:
+    """The negative domain that follows from `positive`, which is like `positive_counts`.
+
+    A shorter `length` is modelled as keeping that many of the symbols at random. That is exact for
+    random rotations, and an estimate for a network that is trained anew.
+    """
+    check_bins(bins)
+    counts = np.asarray(positive, float)
+    if counts.ndim != 2 or len(counts) != 2 or not (counts.sum(1) > 0).all():
+        raise InputError("The planner needs (2, L + 1) counts, with genuine and impostor pairs.")
+    masses, measured = counts / counts.sum(1, keepdims=True), counts.shape[1] - 1
+    if length is not None and length != measured:
+        if not 0 < length < measured:
+            raise InputError(
+                f"Scores at L={measured} predict L from 1 to {measured}, not {length}."
+            )
+        masses = _subsampled(masses, length)
+    return Prediction(np.asarray(_negative_distribution(masses.astype(np.float32), bins), float))
+
+
+def shortest(
+    positive: ArrayLike,
+    bins: int,
+    *,
+    eer: float | None = None,
+    fnmr: float | None = None,
+    fmr: float = 1e-3,
+) -> Prediction | None:
+    """The least L, in steps of 64, that reaches `eer`, or `fnmr` at `fmr`. None if none does."""
+    target = fnmr if eer is None else eer
+    if target is None or (eer is not None and fnmr is not None) or not 0 < target < 1:
+        raise InputError("Give one target, eer or fnmr, as a fraction between 0 and 1.")
+
+    def reaches(length: int) -> bool:
+        scores = predict(positive, bins, length).scores
+        error = metrics.fnmr_at_fmr(**scores, fmr=fmr) if eer is None else metrics.eer(**scores)
+        return error <= target
+
+    measured = np.shape(positive)[-1] - 1
+    if not reaches(measured):
+        return None
+    lengths = [*range(STEP, measured, STEP), measured]
+    return predict(positive, bins, lengths[bisect.bisect_left(lengths, True, key=reaches)])
+
+
+def _subsampled(masses: np.ndarray, length: int) -> np.ndarray:
+    """The mass on D once `length` symbols are kept: a mixture of hypergeometric laws."""
+    total = masses.shape[1] - 1
+    log_factorial, kept = gammaln(np.arange(total + 1) + 1), np.arange(length + 1)
+
+    def log_choose(count: int, chosen: np.ndarray) -> np.ndarray:
+        return log_factorial[count] - log_factorial[chosen] - log_factorial[count - chosen]
+
+    out = np.zeros((2, length + 1))
+    for differing in np.flatnonzero(masses.sum(0)):
+        hits = kept[max(0, length - total + differing) : differing + 1]
+        log = log_choose(differing, hits) + log_choose(total - differing, length - hits)
+        out[:, hits[0] : hits[-1] + 1] += masses[:, [differing]] * np.exp(
+            log - log_choose(total, kept[-1])
+        )
+    return out

@@ -1,0 +1,116 @@
+"""A run's results as files and as terminal text."""
+
+import base64
+import csv
+import io
+import json
+from pathlib import Path
+
+import jinja2
+import matplotlib
+from tabulate import tabulate
+
+from nfr_jax.data.synthetic import NOTE
+from nfr_jax.files import atomic_write
+from nfr_jax.report import drawing, simulation, study
+from nfr_jax.report.parts import Plot, Report, Result, Table
+from nfr_jax.text import printable, spreadsheet_text
+
+BUILDERS = {
+    "study": study.of_study,
+    "audit": study.of_audit,
+    "simulation": simulation.of_simulation,
+}
+
+
+def write(results: Result, workdir: Path) -> str:
+    """Writes `results.json`, `report.html`, `tables/` and `figures/`; returns the main findings."""
+    _put(workdir / "results.json", json.dumps(results, allow_nan=False).encode())
+    files = {}
+    with matplotlib.rc_context(drawing.STYLE):
+        report = BUILDERS[results["kind"]](results)
+        for part in report.parts:
+            if isinstance(part, Table):
+                files[f"tables/{part.name}.csv"] = as_csv(part).encode()
+                files[f"tables/{part.name}.tex"] = as_latex(part).encode()
+                continue
+            if NOTE in results["data"]["notes"]:
+                part.figure.suptitle("Synthetic data", x=0.995, ha="right", color="#555555")
+            for suffix in ("png", "pdf"):
+                files[f"figures/{part.name}.{suffix}"] = _image(part, suffix)
+    for name, content in files.items():
+        _put(workdir / name, content)
+    _put(workdir / "report.html", _page(results, report, files).encode())
+    return _terminal(results, report, workdir)
+
+
+def as_csv(table: Table) -> str:
+    """The table, with no cell that a spreadsheet would take for a formula."""
+    text = io.StringIO()
+    csv.writer(text).writerows(map(spreadsheet_text, row) for row in (table.header, *table.rows))
+    return text.getvalue()
+
+
+def as_latex(table: Table) -> str:
+    """A `booktabs` tabular, with every special character escaped."""
+    # After a line break, LaTeX would read a leading bracket or star as an argument.
+    lines = _tabulated(table, "latex_booktabs").replace("\\\\\n", "\\\\\\relax\n")
+    lines = lines.replace("\\relax\n\\midrule", "\n\\midrule")
+    lines = lines.replace("\\relax\n\\bottomrule", "\n\\bottomrule")
+    return lines.replace("±", r"\ensuremath{\pm}") + "\n"
+
+
+def _tabulated(table: Table, form: str) -> str:
+    header, *rows = ([printable(cell) for cell in row] for row in (table.header, *table.rows))
+    return tabulate(rows, header, form, disable_numparse=True)
+
+
+def _image(plot: Plot, suffix: str) -> bytes:
+    buffer = io.BytesIO()
+    undated = {"CreationDate": None} if suffix == "pdf" else None
+    plot.figure.savefig(buffer, format=suffix, dpi=150, metadata=undated)
+    plot.figure.set_layout_engine("none")  # the second format keeps the first one's layout
+    return buffer.getvalue()
+
+
+def _scope(results: Result) -> str:
+    data, config = results["data"], results["config"]
+    size = f"{data['samples']:,} images of {data['subjects']:,} people, {data['width']} values each"
+    if results["kind"] == "simulation":
+        return f"The model was fitted on {size}. On {results['device']}."
+    protocol = f", {config['protocol']} protocol" if results["kind"] == "study" else ""
+    failed = f" {len(data['failures']):,} images gave no embedding." if data["failures"] else ""
+    return f"{size}; {config['folds']} folds{protocol}. On {results['device']}.{failed}"
+
+
+def _title(results: Result) -> str:
+    return results["config"]["title"] or results["kind"].capitalize()
+
+
+def _page(results: Result, report: Report, files: dict[str, bytes]) -> str:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("nfr_jax", "report"), autoescape=True)
+    images = {
+        Path(name).stem: base64.b64encode(content).decode()
+        for name, content in files.items()
+        if name.endswith(".png")
+    }
+    return pages.get_template("page.html").render(
+        results, **vars(report), title=_title(results), scope=_scope(results), images=images
+    )
+
+
+def _terminal(results: Result, report: Report, workdir: Path) -> str:
+    tables = [part for part in report.parts if isinstance(part, Table)]
+    shown = tables[: 2 if results["kind"] == "simulation" else 1]
+    blocks = [
+        "\n".join(map(printable, [_title(results), _scope(results), *results["data"]["notes"]])),
+        *(f"{_tabulated(table, 'simple')}\n{table.caption}" for table in shown),
+        "\n".join(printable(f"{question}: {sentence}") for question, sentence in report.answer),
+        f"Report: {workdir / 'report.html'}",
+    ]
+    return "\n\n".join(blocks)
+
+
+def _put(path: Path, content: bytes) -> None:
+    with atomic_write(path, private=False) as file:
+        file.write(content)

@@ -1,0 +1,104 @@
+"""The paper's Tables I to IV, and the check of its theory."""
+
+import numpy as np
+
+from nfr_jax.report.parts import Result, Table, attacker_names, label, percent, spread
+
+
+def attributes(rows: list[Result]) -> Table:
+    """Table I."""
+    kinds = [("original", rows[0]["attacks"])] + [
+        (f"positive, {row['label']}", row["positive_attacks"])
+        for row in rows
+        if "positive_attacks" in row
+    ]
+    names = _paper_attackers(rows)
+    return Table(
+        "table1_attributes",
+        "Table I: attributes in unprotected templates",
+        "Balanced accuracy, mean ± standard deviation over folds.",
+        ["Template", "Attribute", *names.values(), "Chance"],
+        [
+            [kind, name, *(spread(attacks[name][key]) for key in names), percent(best["chance"])]
+            for kind, attacks in kinds
+            for name, best in rows[0]["best"].items()
+        ],
+    )
+
+
+def verification(rows: list[Result], published: str) -> Table:
+    """Table II, which for Adience is Table III."""
+    number = {"colorferet": "Table II", "adience": "Table III"}.get(published, "Table II and III")
+
+    def cells(row: Result) -> list[str]:
+        points, dial = row["at_fmr"].values(), row.get("calibrated")
+        name = label(row) + (f" ({dial['option']}={np.mean(dial['values']):.2f})" if dial else "")
+        return [
+            name,
+            *(spread(point["fnmr"], 2) for point in points),
+            spread(row["eer"], 2),
+            " / ".join(percent(np.mean(point["fmr"]), 3) for point in points),
+            " / ".join(f"{np.mean(point['threshold']):.4f}" for point in points),
+            f"{np.mean(row['eer_threshold']):.4f}",
+        ]
+
+    return Table(
+        "table3_verification" if published == "adience" else "table2_verification",
+        f"{number}: verification",
+        "Every ordered pair of images in a test fold. Mean ± standard deviation over folds; "
+        "thresholds and calibrated settings are means.",
+        ["Template", "FNMR at FMR 1%", "FNMR at FMR 0.1%", "EER"]
+        + ["FMR reached", "Their thresholds", "EER threshold"],
+        [cells(row) for row in rows],
+    )
+
+
+def suppression(rows: list[Result]) -> Table:
+    """Table IV."""
+    names = _paper_attackers(rows)
+    return Table(
+        "table4_suppression",
+        "Table IV: suppression rates",
+        "The share of an attacker's balanced accuracy on the original that protection takes away. "
+        "The last two columns are for the best of all attackers, and for a method that hid everything.",
+        ["Template", "Attribute", *names.values(), "Best attacker", "At chance"],
+        [
+            [
+                label(row),
+                name,
+                *(percent(row["suppression"][name][key]) for key in names),
+                percent(best["suppression"]),
+                percent(
+                    1 - best["chance"] / max(rows[0]["best"][name]["accuracy"], best["chance"])
+                ),
+            ]
+            for row in rows[1:]
+            for name, best in row["best"].items()
+        ],
+    )
+
+
+def planner(rows: list[Result], target: float) -> Table:
+    """Equation 4's EER beside the measured one."""
+    return Table(
+        "planner",
+        "Planner: predicted and measured EER",
+        "Predicted by equation 4 from the scores of positive templates, without sampling. The last "
+        "column assumes that a shorter template keeps some of this one's symbols.",
+        ["Template", "Measured", "Predicted", "Gap (points)", f"Least L for EER {percent(target)}"],
+        [
+            [
+                row["label"],
+                spread(row["eer"], 2),
+                spread(row["theory"]["eer"], 2),
+                f"{100 * (np.mean(row['theory']['eer']) - np.mean(row['eer'])):+.2f}",
+                str(row["theory"]["recommended_length"] or "not reached"),
+            ]
+            for row in rows
+            if "theory" in row
+        ],
+    )
+
+
+def _paper_attackers(rows: list[Result]) -> dict[str, str]:
+    return attacker_names(next(iter(rows[0]["attacks"].values()), {}), paper_only=True)

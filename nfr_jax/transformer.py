@@ -1,0 +1,76 @@
+"""The methods as a scikit-learn transformer."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nfr_jax.errors import InputError, unknown
+from nfr_jax.model.registry import DEFAULT_METHOD, fit, method_class
+
+OUTPUTS = ("reference", "probe")
+
+
+class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turns embeddings into templates.
+
+    Args:
+        method: a method's name.
+        options: its options, such as `{"bins": 4}`.
+        output: `reference`, which is what is stored, or `probe`.
+        random_state: a seed for experiments. None takes all randomness from the operating system.
+
+    Attributes:
+        model_: the fitted `Model`.
+    """
+
+    def __init__(
+        self,
+        method: str = DEFAULT_METHOD,
+        options: Mapping[str, Any] | None = None,
+        output: str = "reference",
+        random_state: int | None = None,
+    ) -> None:
+        self.method = method
+        self.options = options
+        self.output = output
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        subjects: ArrayLike | None = None,
+        attributes: Mapping[str, ArrayLike] | None = None,
+    ) -> Self:
+        """Fits the method. `y` is the subjects, unless those are given apart."""
+        if self.output not in OUTPUTS:
+            raise unknown("output", self.output, OUTPUTS)
+        rows = validate_data(self, X, dtype=np.float32)
+        people = y if subjects is None else subjects
+        if people is None:
+            if hasattr(method_class(self.method), "enlarge"):
+                raise InputError(
+                    f"{self.method} learns from identities: pass them as y or subjects."
+                )
+            people = np.arange(len(rows))
+        options = self.options or {}
+        self.model_ = fit(
+            rows, people, self.method, self.random_state, attributes=attributes, **options
+        )
+        self._n_features_out = self.model_.probe(rows[:1]).shape[1]
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """One template a row."""
+        check_is_fitted(self)
+        rows, key = validate_data(self, X, dtype=np.float32, reset=False), None
+        if self.random_state is not None:
+            # Training and test rows must not share their draws.
+            key = jax.random.fold_in(jax.random.key(self.random_state), zlib.crc32(rows.tobytes()))
+        return getattr(self.model_, self.output)(rows, key)
