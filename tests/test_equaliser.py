@@ -1,7 +1,6 @@
 import jax
 import numpy as np
 import pytest
-from scipy.linalg import sqrtm
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
@@ -154,18 +153,27 @@ def test_separation_of_equal_axes_has_a_closed_form():
     np.testing.assert_allclose(equaliser_fit.separation(np.full(10, 4.0)), expected)
 
 
-def test_the_transport_map_reaches_its_target_and_whitens_symmetrically():
+def test_the_transport_map_reaches_its_target():
     covariance = np.cov(np.random.default_rng(0).normal(size=(4, 9)))
-    variances = np.array([4.0, 3.0, 2.0, 1.5])
-    moved = equaliser_fit.transport_map(covariance, variances)
-    np.testing.assert_allclose(moved.T @ covariance @ moved, np.diag(variances), atol=1e-9)
-    white = equaliser_fit.transport_map(covariance, np.ones(4))
-    np.testing.assert_allclose(white, np.linalg.inv(sqrtm(covariance)), atol=1e-9)
+    moved = equaliser_fit.transport_map(covariance, np.array([4, 3, 2, 1.5]), np.eye(4)[:, :3])
+    np.testing.assert_allclose(moved.T @ covariance @ moved, np.diag([4, 3, 2]), atol=1e-9)
+
+
+def test_a_part_that_is_already_white_is_only_scaled():
+    moved = equaliser_fit.transport_map(np.eye(3), np.array([9.0, 4.0, 2.0]), np.eye(3)[:, :2])
+    np.testing.assert_allclose(moved, [[3, 0], [0, 2], [0, 0]], atol=1e-9)
+
+
+def test_an_axis_on_which_the_parts_disagree_is_passed_over():
+    covariances = np.stack([np.diag([1, 1.8, 1, 1]), np.diag([1, 0.2, 1, 1])])
+    ratios = np.array([5.0, 4.0, 3.0, 2.0])
+    outputs = equaliser_fit.quiet_directions(covariances, np.array([0.5, 0.5]), ratios, rank=2)
+    np.testing.assert_allclose(np.abs(outputs), np.eye(4)[:, [0, 2]], atol=1e-9)
 
 
 def test_parts_that_differ_only_by_chance_get_the_same_map():
     rng = np.random.default_rng(0)
     rows, shares = rng.normal(size=(600, 20)), np.eye(3)[rng.integers(3, size=600)]
-    maps = equaliser_fit.fit_transport(rows, np.arange(600), shares, np.ones(20))["part_maps"]
+    maps = equaliser_fit.fit_transport(rows, np.arange(600), shares, np.ones(20), 20)["part_maps"]
     # Whitening each part by its own sample covariance would give about 0.04.
     assert np.std(maps[0] - maps[1]) < 0.02

@@ -22,6 +22,7 @@ Params = Mapping[str, jax.Array | np.ndarray]
 MIN_PEOPLE = 15  # with two or more images
 MAX_PEOPLE = 20_000  # with two or more images, and as many again with one
 MAX_IMAGES = 10  # of one person
+SPARE_AXES = 64  # beyond the rank, for the maps to choose among
 
 
 def fit_equaliser(
@@ -53,13 +54,12 @@ def fit_equaliser(
     dropped = min(dropped, len(ratios) - rank)
 
     axes = axes / np.sqrt(ratios)
-    gate, kept = axes[:, : demographic + 3], axes[:, dropped : dropped + rank]
+    pool = slice(dropped, dropped + rank + SPARE_AXES)
+    gate, kept = axes[:, : demographic + 3], axes[:, pool]
     rows -= mean
     mixture = equaliser_fit.fit_mixture(rng, rows @ gate, people)
     shares = np.asarray(_shares(mixture, rows @ gate), dtype=np.float64)
-    maps = equaliser_fit.fit_transport(
-        rows @ kept, people, shares, ratios[dropped : dropped + rank]
-    )
+    maps = equaliser_fit.fit_transport(rows @ kept, people, shares, ratios[pool], rank)
     params = {"mean": mean, "gate_axes": gate, "kept_axes": kept, **mixture, **maps}
     return {name: np.array(value, dtype=np.float32, order="C") for name, value in params.items()}
 
@@ -77,7 +77,7 @@ def equalise(params: Params, embeddings: ArrayLike) -> jax.Array:
 
 def equalised_width(params: Params) -> int:
     """The width of what `equalise` returns."""
-    return int(params["kept_axes"].shape[1])
+    return int(params["part_maps"].shape[-1])
 
 
 def _shares(params: Params, gates: jax.Array | np.ndarray) -> jax.Array:

@@ -20,13 +20,14 @@ MIN_DROPPED = 3  # room for gender and three ancestries
 MAX_DROPPED = 12
 AXIS_FOLDS = 5
 VARIANCE_FLOOR = 0.25  # as a share of the mean variance
-WITHIN_SHRINKAGE = 0.45
+WITHIN_SHRINKAGE = 0.5
 SCORE_NOISE = 0.056  # what negation adds to a cosine, at three bins and 4,096 symbols
 
 MAX_PARTS = 10
 PEOPLE_PER_PART = 20
 TEMPERATURE = 2.0  # soft borders keep two images of one person from taking different maps
 PART_FOLDS = 12
+DISAGREEMENT_COST = 1.25  # what a squared covariance difference costs, in log ratio
 GAIN = 1.2  # soft borders also blur the parts' differences, so correct a little more
 PART_VARIANCE_FLOOR = 0.2  # of the pooled variance; bounds how far a map may stretch
 
@@ -48,7 +49,7 @@ class Budget(NamedTuple):
 
 
 DEFAULT = Budget(share=0.93, ample=4.5)
-STRICT = Budget(share=0.665, ample=3.0)
+STRICT = Budget(share=0.655, ample=3.0)
 
 
 def fit_discriminant(rows: np.ndarray, people: np.ndarray) -> Discriminant:
@@ -176,37 +177,61 @@ def fit_mixture(
 
 
 def fit_transport(
-    rows: np.ndarray, people: np.ndarray, shares: np.ndarray, variances: np.ndarray
+    rows: np.ndarray, people: np.ndarray, shares: np.ndarray, ratios: np.ndarray, rank: int
 ) -> dict[str, np.ndarray]:
-    """Shifts and maps that give every part mean zero and the diagonal covariance `variances`.
+    """Shifts, and maps to `rank` outputs, that give every part the same mean and covariance.
 
+    `rows` are white coordinates on discriminant axes, whose variance ratios are `ratios`.
     `shares` is (n, parts): how much each row belongs to each part.
     """
     weights = image_weights(people)
     average = (shares.T + 1e-9) * weights
     average /= average.sum(axis=1, keepdims=True)
     shifts = average @ rows
-    shifts += average @ (rows - shares @ shifts)  # what blending the shifts leaves behind
-    rows = rows - shares @ shifts
-
-    pooled = second_moment(rows, weights)
-    colour = _power(pooled, 0.5, floor=1e-3)
-    features = _uncorrelated(shares, weights)
-    contrasts = _contrasts(rows @ np.linalg.inv(colour), people, features)
-    relative = np.eye(len(pooled)) + np.tensordot(average @ features, contrasts, axes=1)
-    covariances = [colour @ _power(part, 1, PART_VARIANCE_FLOOR) @ colour for part in relative]
-    maps = [transport_map(covariance, variances) for covariance in covariances]
+    # Blending leaves some of each mean behind. Removing all of that would cost recognition.
+    shifts += 0.5 * average @ (rows - shares @ shifts)
+    covariances = _part_covariances(rows - shares @ shifts, people, shares, average)
+    outputs = quiet_directions(covariances, weights @ shares, ratios, rank)
+    maps = [transport_map(covariance, ratios, outputs) for covariance in covariances]
     return {"part_shifts": shifts, "part_maps": np.stack(maps)}
 
 
-def transport_map(covariance: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """The map from `covariance` to diag(`variances`) that moves the strong axes least.
+def quiet_directions(
+    covariances: np.ndarray, sizes: np.ndarray, ratios: np.ndarray, rank: int
+) -> np.ndarray:
+    """Orthonormal directions that separate people well and on which the parts already agree.
 
-    It is the Gaussian optimal-transport map when moving along an axis costs its variance^4.
+    Where covariances differ so do the higher moments, which no linear map can even out.
     """
+    differences = covariances - np.tensordot(sizes, covariances, axes=1)
+    disagreement = np.tensordot(sizes, differences @ differences, axes=1)
+    merit = np.diag(np.log(ratios)) - DISAGREEMENT_COST * disagreement
+    span = np.linalg.eigh(merit)[1][:, -rank:]
+    return span @ np.linalg.eigh(second_moment(span, ratios))[1][:, ::-1]
+
+
+def transport_map(covariance: np.ndarray, ratios: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """A part's map onto `outputs`: they come out uncorrelated, with their ratios as variances."""
+    # Of all whitenings take the one that moves the strong axes least: the Gaussian
+    # optimal-transport map, when a step along an axis costs its ratio to the fourth power.
     root = _power(covariance, 0.5, floor=0)
-    rotation = polar(root * (variances / variances.max()) ** 4)[0]
-    return np.linalg.solve(root, rotation) * np.sqrt(variances)
+    white = np.linalg.solve(root, polar(root * (ratios / ratios.max()) ** 4)[0])
+    # One step of subspace iteration turns the outputs towards what separates this part's people.
+    variances = ratios @ outputs**2
+    within = second_moment(white, 1 / ratios)
+    turned = polar(np.linalg.solve(within, outputs / ratios[:, None] * variances))[0]
+    return white @ turned * np.sqrt(variances)
+
+
+def _part_covariances(
+    rows: np.ndarray, people: np.ndarray, shares: np.ndarray, average: np.ndarray
+) -> np.ndarray:
+    weights = image_weights(people)
+    colour = _power(second_moment(rows, weights), 0.5, floor=1e-3)
+    features = _uncorrelated(shares, weights)
+    contrasts = _contrasts(rows @ np.linalg.inv(colour), people, features)
+    relative = np.eye(len(colour)) + np.tensordot(average @ features, contrasts, axes=1)
+    return np.stack([colour @ _power(part, 1, PART_VARIANCE_FLOOR) @ colour for part in relative])
 
 
 def _power(matrix: np.ndarray, exponent: float, floor: float) -> np.ndarray:
