@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +84,7 @@ def _read(
     blocks: list[np.ndarray] = []
     parts: dict[str, list[np.ndarray]] = {name: [] for name in labels}
     rows = 0
-    for batch in batches:
+    for batch in _one_ahead(batches):
         refuse = functools.partial(_refusal, path, rows)
         if len(names) == 1 and names != _UNNAMED:
             blocks.append(dimensions.parse_arrays(batch[names[0]], refuse))
@@ -97,6 +98,15 @@ def _read(
         check_size(path, size=4 * rows * width, rows=rows)
     values = np.concatenate(blocks, out=np.empty((rows, width), np.float32))
     return values, {name: np.concatenate(part) for name, part in parts.items()}
+
+
+def _one_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Cuts the next batch on another core while the caller converts this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def _labels(cells: pa.Array, name: str, refuse: dimensions.Refusal) -> np.ndarray:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from nfr_jax.data.faces import resnet
 from nfr_jax.data.faces.align import dlib_chip
@@ -34,4 +35,10 @@ def _models(extractor: Extractor) -> tuple[Detector, Callable[[Face], np.ndarray
 
         return detector, OnnxModel(extractor.weights, extractor.onnx)
     network = resnet.ResNet(extractor.weights)
-    return detector, lambda face: network(dlib_chip(face, resnet.SIZE, resnet.PADDING))
+
+    # The products are small: on a busy machine BLAS's threads make them many times slower.
+    @ThreadpoolController().wrap(limits=1, user_api="blas")
+    def embed(face: Face) -> np.ndarray:
+        return network(dlib_chip(face, resnet.SIZE, resnet.PADDING))
+
+    return detector, embed

@@ -24,7 +24,7 @@ class LabeledFacesInTheWild(FaceBuilder):
     ARCHIVES = r"lfw[\w-]*"
     ADVICE = (
         "Get lfw.tgz from vis-www.cs.umass.edu/lfw or a mirror and put it in {path}, "
-        "or name the archive or its unpacked folder in data.path."
+        "or name the archive or its folder in data.path. Other photos need data.source=folder."
     )
 
     def examples(self) -> Iterator[Example]:
