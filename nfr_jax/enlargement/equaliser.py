@@ -2,8 +2,10 @@
 
 The axes that best tell people apart are demographic. A mixture on them finds the population's
 parts. Those axes are dropped, and on the next ones each part's mean and covariance are moved
-onto common ones. What still leaks is mostly the sampling error of those covariances, which
-grows with the square of the rank and falls with the number of people.
+onto common ones. The output keeps the directions that separate people best and on which the
+parts differ least. What still leaks is mostly the sampling error of those covariances, which
+grows with the square of the rank and falls with the number of people: it takes a thousand or
+more to hide much.
 
 Applying an equaliser needs only JAX. The fitting module is imported when one is fitted.
 """

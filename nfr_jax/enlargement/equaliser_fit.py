@@ -23,7 +23,7 @@ VARIANCE_FLOOR = 0.25  # as a share of the mean variance
 WITHIN_SHRINKAGE = 0.5
 SCORE_NOISE = 0.056  # what negation adds to a cosine, at three bins and 4,096 symbols
 
-MAX_PARTS = 10
+MAX_PARTS = 7
 PEOPLE_PER_PART = 20
 TEMPERATURE = 2.0  # soft borders keep two images of one person from taking different maps
 PART_FOLDS = 12
@@ -162,9 +162,7 @@ def fit_mixture(
     """A tempered Gaussian mixture of people: logit = offset - |(row - centre) @ whitener|^2."""
     means = person_means(rows, people)
     parts = int(np.clip(len(means) // PEOPLE_PER_PART, 2, MAX_PARTS))
-    mixture = GaussianMixture(
-        parts, n_init=3, reg_covar=0.1, tol=3e-3, random_state=int(rng.integers(2**32))
-    )
+    mixture = GaussianMixture(parts, n_init=3, reg_covar=0.1, random_state=int(rng.integers(2**32)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # any smooth cover will do
         mixture.fit(means)
