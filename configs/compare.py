@@ -5,13 +5,13 @@ python launch.py --config=configs/compare.py --config.data.path=FILE_OR_FOLDER
 
 from ml_collections import ConfigDict
 
-from nfr_jax.experiments.config import default_config, is_quick, make_quick
+from nfr_jax.experiments.config import LFW_NOTE, default_config, is_quick, make_quick
 
 
 def get_config(argument: str = "") -> ConfigDict:
     config = default_config()
     config.title = "All methods compared"
-    config.data.update(source="lfw", path="data/lfw")
+    config.data.update(source="lfw", path="data/lfw", note=LFW_NOTE)
     config.methods = ("nfr", "nfr_eq", "nfr_eq_strict", "csn", "esn", "pe_miu", "ive", "leace")
     config.grid.nfr.bins = config.grid.nfr_eq.bins = (3, 4)
     config.grid.nfr_eq_strict.bins = (3, 4)

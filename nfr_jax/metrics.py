@@ -83,13 +83,13 @@ def eer_threshold(*, genuine: Given, impostor: Given) -> float:
     """The score at which FMR and FNMR are closest, the higher one on a tie."""
     same, different = _sorted(genuine, "genuine"), _sorted(impostor, "impostor")
 
-    def gap(threshold: float) -> float:  # FNMR - FMR, in whole numbers so that ties are exact
+    def gap(threshold: ArrayLike) -> float:  # FNMR - FMR, in whole numbers so that ties are exact
         misses = same.total - same.accepted(threshold)
         return float(misses * different.total - different.accepted(threshold) * same.total)
 
     candidates = [_above(max(same.values[-1], different.values[-1]))]
     for side in (same, different):
-        crossing = bisect.bisect_left(side.values, 0, key=gap)  # type: ignore[call-overload]
+        crossing = bisect.bisect_left(side.values, 0.0, key=gap)
         candidates.extend(side.values[max(crossing - 1, 0) : crossing + 1])
     return float(min(candidates, key=lambda threshold: (abs(gap(threshold)), -threshold)))
 
@@ -99,7 +99,7 @@ def fmr_threshold(*, impostor: Given, fmr: float) -> float:
     if not 0 <= fmr <= 1:
         raise InputError(f"fmr is a fraction from 0 to 1, not {fmr}.")
     scores = _sorted(impostor, "impostor")
-    first = bisect.bisect_left(  # type: ignore[call-overload]
+    first = bisect.bisect_left(
         scores.values, True, key=lambda value: scores.accepted(value) / scores.total <= fmr
     )
     return float(scores.values[first] if first < len(scores.values) else _above(scores.values[-1]))

@@ -115,7 +115,7 @@ def _subsampled(masses: np.ndarray, length: int) -> np.ndarray:
         return log_factorial[count] - log_factorial[chosen] - log_factorial[count - chosen]
 
     out = np.zeros((2, length + 1))
-    for differing in np.flatnonzero(masses.sum(0)):
+    for differing in np.flatnonzero(masses.sum(0)).tolist():
         hits = kept[max(0, length - total + differing) : differing + 1]
         log = log_choose(differing, hits) + log_choose(total - differing, length - hits)
         out[:, hits[0] : hits[-1] + 1] += masses[:, [differing]] * np.exp(

@@ -1,11 +1,24 @@
+import functools
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
+import nfr_jax
+from nfr_jax.cli.main import main
+
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keeps the tests out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NFR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +28,39 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set NFR_TEST_DATA to the folder of real data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def people():
+    """Synthetic faces of 300 people, four each, with a planted gender and age."""
+    from nfr_jax.data import synthetic
+
+    rng = np.random.default_rng(0)
+    return synthetic.made_up(rng, width=32, noise=0.4).sample(rng, 300, 4)
+
+
+@pytest.fixture(scope="session")
+def fitted(people):
+    """A small model of any method, fitted once on the first 200 of `people`."""
+    train = people.take(np.arange(800))
+    small = {"nfr": {"length": 512, "epochs": 8}, "pe_miu": {"block": 8}}
+
+    @functools.cache
+    def fit(method):
+        options = {"length": 1024} if method.startswith("nfr_eq") else small.get(method, {})
+        return nfr_jax.fit(
+            train.embeddings, train.subjects, method, 0, attributes=train.attributes, **options
+        )
+
+    return fit
+
+
+@pytest.fixture
+def nfr(capsys):
+    """Runs a command line in this process, and returns its status, output and errors."""
+
+    def run(*args):
+        status = main([str(arg) for arg in args])
+        return status, *capsys.readouterr()
+
+    return run

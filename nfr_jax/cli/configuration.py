@@ -63,7 +63,7 @@ def _keys(config: ConfigDict, prefix: str = "") -> Iterator[str]:
 
 
 def _without_config(args: list[str], config: ConfigDict) -> Iterator[str]:
-    """`args` less `--config` itself, and with `a,b` spelt as the tuple that ml_collections wants."""
+    """`args` less `--config`, with `a,b` spelt as the tuple that ml_collections wants."""
     remaining = iter(args)
     for arg in remaining:
         flag, equals, value = arg.partition("=")

@@ -33,8 +33,8 @@ def fit(flags: FlagValues) -> Outcome:
     facts = {"method": model.method, "fmr": flags.fmr, "held_back": people}
     return Outcome(
         facts | {"threshold": threshold.value, "extrapolated": threshold.extrapolated},
-        f"Wrote {flags.model} ({model.method}). The threshold for FMR {flags.fmr:g} is {threshold}, "
-        f"from {people:,} held-back people.",
+        f"Wrote {flags.model} ({model.method}). The threshold for FMR {flags.fmr:g} is "
+        f"{threshold}, from {people:,} held-back people.",
     )
 
 

@@ -7,7 +7,7 @@ from nfr_jax.errors import InputError
 
 
 def as_text(values: ArrayLike, what: str, count: int) -> np.ndarray:
-    """`values` as `count` texts, with "" for a missing one. One value alone stands for every row."""
+    """`values` as `count` texts, with "" for a missing one. One value stands for every row."""
     array = np.asarray(values)
     if array.shape not in ((), (count,)):
         raise InputError(f"Got {count} embeddings, but {what} of shape {array.shape}.")

@@ -14,6 +14,7 @@ HIDDEN = (256, 512)
 # Keras' values, which the authors used.
 EPSILON = 1e-3
 ADADELTA = {"learning_rate": 0.5, "rho": 0.95, "eps": 1e-7}
+WIDE = {"xla_cpu_prefer_vector_width": 512}  # where the processor has such vectors
 MOMENTUM = 0.9  # Keras' 0.99 does not settle in the few hundred steps of a small data set
 
 
@@ -23,6 +24,25 @@ def _dropout(key: jax.Array, units: jax.Array) -> jax.Array:
     words = jax.random.bits(key, (-(-rows // 32), 1, width), jnp.uint32)
     keep = (words >> jnp.arange(32, dtype=jnp.uint32)[:, None]) & 1
     return units * (2.0 * keep.reshape(-1, width)[:rows])
+
+
+@jax.custom_vjp
+def _product(units: jax.Array, kernel: jax.Array) -> jax.Array:
+    """`units @ kernel`, with a gradient that stays on the fast path of XLA's CPU products."""
+    return units @ kernel
+
+
+def _product_gradient(saved: tuple[jax.Array, jax.Array], outer: jax.Array) -> Any:
+    units, kernel = saved
+    # Without the barrier XLA folds the transpose into the product, which takes twice as long.
+    return outer @ kernel.T, jax.lax.optimization_barrier(units.T) @ outer
+
+
+_product.defvjp(lambda units, kernel: (units @ kernel, (units, kernel)), _product_gradient)
+
+
+def _dot_general(units: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
+    return _product(units, kernel)
 
 
 class Network(nnx.Module):
@@ -36,7 +56,7 @@ class Network(nnx.Module):
 
         sizes, rngs = (width, *HIDDEN, length, people), nnx.Rngs(0)
         self.dense = nnx.List(
-            nnx.Linear(inputs, outputs, kernel_init=glorot, rngs=rngs)
+            nnx.Linear(inputs, outputs, kernel_init=glorot, dot_general=_dot_general, rngs=rngs)
             for inputs, outputs in itertools.pairwise(sizes)
         )
         self.norms = nnx.List(
@@ -55,7 +75,7 @@ class Network(nnx.Module):
     def export(self) -> dict[str, np.ndarray]:
         """The three dense layers up to the tanh, with the batch norms between them folded in."""
         arrays = jax.device_get(nnx.to_pure_dict(nnx.state(self)))
-        params = {}
+        params: dict[str, np.ndarray] = {}
         for layer in range(3):
             kernel, bias = arrays["dense"][layer]["kernel"], arrays["dense"][layer]["bias"]
             if layer:
@@ -77,9 +97,8 @@ def _binary(logits: jax.Array, labels: jax.Array) -> jax.Array:
 LOSSES = {"categorical": optax.softmax_cross_entropy_with_integer_labels, "binary": _binary}
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
-def _step(graph: Any, loss: str, state: Any, key: Any, batch: Any, labels: Any) -> Any:
-    weights, statistics, moments = state
+def _step(graph: Any, loss: str, state: Any, inputs: Any) -> Any:
+    (weights, statistics, moments), (key, batch, labels) = state, inputs
 
     def objective(weights: Any, statistics: Any) -> tuple[jax.Array, Any]:
         network = nnx.merge(graph, weights, statistics, copy=True)
@@ -88,7 +107,13 @@ def _step(graph: Any, loss: str, state: Any, key: Any, batch: Any, labels: Any) 
 
     gradients, statistics = jax.grad(objective, has_aux=True)(weights, statistics)
     updates, moments = optax.adadelta(**ADADELTA).update(gradients, moments, weights)
-    return optax.apply_updates(weights, updates), statistics, moments
+    return (optax.apply_updates(weights, updates), statistics, moments), None
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=WIDE)
+def _epoch(graph: Any, loss: str, state: Any, batches: Any) -> Any:
+    """One call an epoch, since each call faults its scratch memory in anew."""
+    return jax.lax.scan(functools.partial(_step, graph, loss), state, batches)[0]
 
 
 def train(
@@ -108,7 +133,7 @@ def train(
     size = min(batch_size, len(inputs))
     for _ in range(epochs):
         # The last batch is filled from the first, so that every step has one shape.
-        for rows in np.resize(rng.permutation(len(inputs)), (-(-len(inputs) // size), size)):
-            key = rng.integers(2**32, size=2, dtype=np.uint32)
-            state = _step(graph, loss, state, key, inputs[rows], labels[rows])
+        rows = np.resize(rng.permutation(len(inputs)), (-(-len(inputs) // size), size))
+        keys = rng.integers(2**32, size=(len(rows), 2), dtype=np.uint32)
+        state = _epoch(graph, loss, state, (keys, inputs[rows], labels[rows]))
     return nnx.merge(graph, *state[:2])

@@ -77,6 +77,6 @@ def _write(path: Path, blocks: Iterator[dict], header: bool = False) -> None:
     with atomic_write(path) as file:
         for number, block in enumerate(blocks):
             options = pyarrow.csv.WriteOptions(
-                header and not number, delimiter="," if header else " "
+                include_header=header and not number, delimiter="," if header else " "
             )
             pyarrow.csv.write_csv(pa.table(block), file, options)

@@ -14,7 +14,7 @@ FMRS = tuple(10.0**-power for power in range(2, 10))
 Sides = dict[str, Scores]
 
 
-def rate(errors: float, trials: float) -> dict[str, Any]:
+def rate(errors: Any, trials: float) -> dict[str, Any]:
     """The rate of errors, or its one-sided 95% Clopper-Pearson bound if they are too few."""
     count, total = round(errors), round(trials)
     bound = count < min(MIN_ERRORS, total)

@@ -47,7 +47,7 @@ def confidence_interval(
 
 
 def d_sys(mated: np.ndarray, non_mated: np.ndarray, bins: int = 30) -> float:
-    """Linkability (Gomez-Barrero et al. 2018) from bin masses: 0 is unlinkable, and 1 fully linked."""
+    """Linkability (Gomez-Barrero et al. 2018) from bin masses: 0 is unlinkable, 1 linked."""
     edges = np.histogram_bin_edges(np.concatenate([mated, non_mated]), bins)
     linked, other = (np.histogram(side, edges)[0] / len(side) for side in (mated, non_mated))
     seen = linked > 0

@@ -8,6 +8,8 @@ from nfr_jax.data.config import data_config, extractor_config
 from nfr_jax.errors import InputError
 from nfr_jax.model.registry import DEFAULT_METHOD, method_class, method_names, option_specs
 
+LFW_NOTE = "LFW has no race labels of its own: public ones are model-labelled, and noisy."
+
 
 def default_config() -> ConfigDict:
     """Every key, locked so that a mistyped one is an error."""

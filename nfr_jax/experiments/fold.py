@@ -32,7 +32,7 @@ class Fold:
     number: int
 
     def measure(self, row: Row, first: dict[str, Any] | None) -> dict[str, Any]:
-        """Everything about `row`. `first` is its result on the first fold, which holds the tuning."""
+        """Everything about `row`. `first` is its first fold's result, which holds the tuning."""
         tuned = {} if first is None or self.config.attack.tune_each_fold else first
         linkage = self.config.linkage and self.number == 0
         name = [self.number, row.identity, self.config.attack.to_dict()]

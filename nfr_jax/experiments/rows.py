@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from nfr_jax.errors import InputError
 from nfr_jax.experiments.config import chosen_options
+from nfr_jax.model.negative import NegativeModel, check_form
 from nfr_jax.model.registry import method_class, resolve_options
 
 
@@ -63,7 +64,11 @@ def _grid(config: ConfigDict, method: str) -> list[Row]:
     for name in grid.keys() & fixed.keys():
         raise InputError(f"This config varies {name}: set config.grid.{method}.{name} instead.")
     choices = (dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values()))
-    return [Row(method, fixed | choice, tuple(grid)) for choice in choices]
+    rows = [Row(method, fixed | choice, tuple(grid)) for choice in choices]
+    if issubclass(method_class(method), NegativeModel):  # so that a bad k fails before the work
+        for options in (resolve_options(method, row.options) for row in rows):
+            check_form(options["bins"], options["length"])
+    return rows
 
 
 def _has_free_dial(row: Row) -> bool:

@@ -36,7 +36,8 @@ def derived_rng(seed: int, *purpose: Any) -> np.random.Generator:
 
 def derived_key(seed: int, *purpose: Any) -> jax.Array:
     """A JAX key for one purpose."""
-    return jax.random.wrap_key_data(derived_rng(seed, *purpose).integers(2**32, size=2, dtype="u4"))
+    words = derived_rng(seed, *purpose).integers(2**32, size=2, dtype=np.uint32)
+    return jax.random.wrap_key_data(jax.numpy.asarray(words))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -29,7 +29,7 @@ def of_study(
         for name, best in row["best"].items():
             accuracies = original["best"][name]["accuracy"], best["accuracy"]
             best["suppression"] = privacy.suppression(*accuracies)
-            best["pic"] = privacy.pic(*accuracies, np.mean(original["eer"]), np.mean(row["eer"]))
+            best["pic"] = privacy.pic(*accuracies, *_means(original["eer"], row["eer"]))
         row["suppression"] = {
             name: {
                 attacker: privacy.suppression(*_means(original["attacks"][name][attacker], folds))

@@ -15,7 +15,9 @@ from nfr_jax.metrics import Scores
 # Photos of the same two people score alike, so evidence is counted in pairs of people.
 MEASURED_PAIRS = 20  # above a threshold, for it to count as measured
 TAIL_PAIRS = 100  # that the tail is fitted to
-MARGIN = 1.0  # standard errors added to the tail's spread
+# The tail's spread is widened by this share, or by more the further it is carried.
+MARGIN = 0.15
+MARGIN_A_DEVIATION = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,5 +61,5 @@ def _normal_tail(impostor: Scores, pairs: float, fmr: float) -> float:
     quantiles = impostor.values[np.searchsorted(-rates, -ranks, side="right") - 1].astype(float)
     start = -normal.inv_cdf(share)
     spread = (quantiles.mean() - quantiles[-1]) / (normal.pdf(start) / share - start)
-    spread *= 1 + MARGIN / math.sqrt(share * pairs)
-    return float(quantiles[-1] + spread * (-normal.inv_cdf(fmr) - start))
+    reach = -normal.inv_cdf(fmr) - start
+    return float(quantiles[-1] + spread * reach * (1 + max(MARGIN, MARGIN_A_DEVIATION * reach)))

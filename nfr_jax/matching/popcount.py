@@ -126,7 +126,7 @@ def keep_best(heaps: np.ndarray, found: np.ndarray, first: int, columns: int) ->
 
 
 @_compile
-def _sift(heap: np.ndarray, key: int) -> None:
+def _sift(heap: np.ndarray, key: Any) -> None:
     """Replaces the least key of a min-heap."""
     node, child = 0, 1
     while child < len(heap):

@@ -8,8 +8,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, less the yellow that vanishes on white, then two of Paul Tol's.
-COLOURS = ("#000000", "#0072B2", "#009E73", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9", "#882255")
-COLOURS += ("#777777",)
+COLOURS = ["#000000", "#0072B2", "#009E73", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9"]
+COLOURS += ["#882255", "#999933"]
 MARKERS = "osD^vPX<>"
 DASHES = ("-", "--", ":", "-.")
 STYLE: Any = {

@@ -28,10 +28,10 @@ def attributes(rows: list[Result]) -> Table:
 
 def verification(rows: list[Result], published: str) -> Table:
     """Table II, which for Adience is Table III."""
-    number = {"colorferet": "Table II", "adience": "Table III"}.get(published, "Table II and III")
+    number = {"colorferet": "Table II", "adience": "Table III"}.get(published, "Tables II and III")
 
     def cells(row: Result) -> list[str]:
-        points, dial = row["at_fmr"].values(), row.get("calibrated")
+        points, dial = [row["at_fmr"][fmr] for fmr in ("0.01", "0.001")], row.get("calibrated")
         name = label(row) + (f" ({dial['option']}={np.mean(dial['values']):.2f})" if dial else "")
         return [
             name,
@@ -60,7 +60,7 @@ def suppression(rows: list[Result]) -> Table:
         "table4_suppression",
         "Table IV: suppression rates",
         "The share of an attacker's balanced accuracy on the original that protection takes away. "
-        "The last two columns are for the best of all attackers, and for a method that hid everything.",
+        "The last two columns are for the best attacker, and for a method that hid everything.",
         ["Template", "Attribute", *names.values(), "Best attacker", "At chance"],
         [
             [

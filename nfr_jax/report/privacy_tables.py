@@ -46,9 +46,10 @@ def attackers(rows: list[Result]) -> Table:
     return Table(
         "attackers",
         "Every attacker",
-        "Mean balanced accuracy. The first four are the paper's. The others work on principal axes, "
-        "or use the model to rebuild the embedding or to score labelled probes. PIC, where shown, is "
-        "the relative rise in the best attacker's error less that in EER: above 0, privacy gains more.",
+        "Mean balanced accuracy. RF, SVM, kNN and LogReg are the paper's. The others work on "
+        "principal axes, or use the model to rebuild the embedding or to score labelled probes. "
+        "PIC, where shown, is the relative rise in the best attacker's error less that in EER: "
+        "above 0, privacy gains more than recognition loses.",
         ["Template", "Attribute", *names.values(), "Best", *(["PIC"] if "eer" in rows[0] else [])],
         [cells(row, name) for name in rows[0]["attacks"] for row in rows],
     )
@@ -94,7 +95,8 @@ def linkage(rows: list[Result]) -> Table:
         "Linkage and renewal",
         "D_sys between references of two photos of a person, from 0 (unlinkable) to 1, with its "
         "floor on shuffled labels in brackets. The last column is how often an embedding rebuilt "
-        "from an old reference passes as its owner under a new model, at FMR 0.1%. First fold only.",
+        "from an old reference passes as its owner under a new model, at FMR 0.1%. "
+        "First fold only.",
         ["Template", *cases.values(), "Forgery accepted after renewal"],
         [
             [

@@ -77,15 +77,15 @@ def _identification(results: Result) -> Table:
 
 def _figure(results: Result) -> Plot:
     figure, (left, right) = drawing.panels(2, width=4)
-    for source, style in (("measured", "ko"), ("predicted", "k--")):
+    for source, form in (("measured", "ko"), ("predicted", "k--")):
         fmr, fnmr = np.transpose(results["roc"][source])
         shown = fmr * results["pairs"]["impostor"] >= (10 if source == "measured" else 1e-3)
-        left.semilogx(fmr[shown], 100 * fnmr[shown], style, ms=3, label=f"FNMR, {source}")
+        left.semilogx(fmr[shown], 100 * fnmr[shown], form, ms=3, label=f"FNMR, {source}")
     left.set(title="verification", xlabel="FMR (fraction of impostor pairs)", ylabel="FNMR (%)")
     rows = results["identification"]
     sizes = np.array([row["size"] for row in rows])
     for number, (key, name) in enumerate(RATES.items(), start=1):
-        style = drawing.series(number) | {"linestyle": ""}
+        style: Result = drawing.series(number) | {"linestyle": ""}
         values = np.array([100 * row[key]["value"] for row in rows])
         bound = np.array([row[key]["upper_bound"] for row in rows])
         right.semilogx(sizes[~bound], values[~bound], label=f"{name}, measured", **style)

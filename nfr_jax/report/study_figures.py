@@ -60,7 +60,7 @@ def theory(rows: list[Result]) -> Plot:
                 np.add.reduceat(found[source][side], starts) * length / step
                 for source in ("measured", "predicted")
             )
-            style = drawing.series(1 + 2 * side) | {"linestyle": "", "markersize": 3}
+            style: Result = drawing.series(1 + 2 * side) | {"linestyle": "", "markersize": 3}
             axes.plot(scores, measured, label=f"{kind}, measured", **style)
             axes.plot(scores, predicted, "k" + dash, linewidth=1, label=f"{kind}, equation 4")
         axes.set(title=row["label"], xlabel="NHD (share of symbols that differ)")
@@ -79,7 +79,7 @@ def sweep(rows: list[Result], original: Result) -> Plot:
     if "theory" in rows[0]:
         predicted = [100 * np.mean(row["theory"]["eer"]) for row in rows]
         panels[0].plot(lengths, predicted, "k+--", markersize=10, lw=0.8, label="EER, planner")
-    unprotected = {"color": "grey", "linestyle": "-.", "label": "unprotected"}
+    unprotected: Result = {"color": "grey", "linestyle": "-.", "label": "unprotected"}
     panels[0].axhline(100 * np.mean(original["eer"]), **unprotected)
     panels[0].set(title="verification", ylabel="EER (%)", ylim=(0, None))
     for axes, (name, best) in zip(panels[1:], original["best"].items(), strict=True):

@@ -78,7 +78,7 @@ def resolve(config: ConfigDict) -> Extractor:
 def _require(*modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
-            raise InputError(f"Reading photos needs {module}: pip install 'nfr-jax[faces]'")
+            raise InputError(f"Reading photos needs {module}: in a clone, pip install '.[faces]'")
 
 
 def _dlib_file(name: str, key: str, place: str, url: str) -> Path:

@@ -6,6 +6,15 @@ from sklearn.ensemble import RandomForestClassifier
 from nfr_jax.evaluation.attacker import Attacker, Task
 
 
+def _coarse(rows: np.ndarray) -> np.ndarray:
+    """In steps of an eighth of a standard deviation.
+
+    Scaling to unit length makes every copy of a symbol a little different, and trees then take
+    three times as long to sort them.
+    """
+    return np.rint(rows * np.float32(8 * np.sqrt(rows.shape[1])))
+
+
 def _grow(task: Task, trees: int, leaf: int, features: float, oob: bool) -> RandomForestClassifier:
     _, counts = np.unique(task.labels, return_counts=True)
     width = task.train.shape[1]
@@ -19,11 +28,11 @@ def _grow(task: Task, trees: int, leaf: int, features: float, oob: bool) -> Rand
         oob_score=oob,
         random_state=task.seed,
     )
-    return forest.fit(task.train, task.labels)
+    return forest.fit(_coarse(task.train), task.labels)
 
 
 def predict(task: Task, *, leaf: int = 3, features: float = 1.0) -> np.ndarray:
-    return _grow(task, 150, leaf, features, oob=False).predict(task.test)
+    return _grow(task, 100, leaf, features, oob=False).predict(_coarse(task.test))
 
 
 def out_of_bag(task: Task, *, leaf: int, features: float) -> np.ndarray:

@@ -7,15 +7,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from nfr_jax.evaluation.attacker import Attacker, Task
 from nfr_jax.evaluation.attackers._whitening import VIEWS, whitened
 
-PASSES = 16
+DRAWS = 8  # times the labelled faces
 
 
 def predict(task: Task, *, whiten: float = 1.0, decay: float = 0.3) -> np.ndarray:
     task, rng = whitened(task, whiten), np.random.default_rng(task.seed)
     weights = compute_sample_weight("balanced", task.labels)
-    rows = rng.choice(
-        len(weights), max(PASSES // 4 * len(weights), 2048), p=weights / weights.sum()
-    )
+    rows = rng.choice(len(weights), max(DRAWS * len(weights), 2048), p=weights / weights.sum())
     gain = np.float32(np.sqrt(task.test.shape[1]))
     network = MLPClassifier(
         (192,),
@@ -31,5 +29,5 @@ def predict(task: Task, *, whiten: float = 1.0, decay: float = 0.3) -> np.ndarra
     return network.predict(gain * task.test)
 
 
-SPACE = {"whiten": [0.0, 1.0], "decay": [0.03, 0.3]}
+SPACE = {"whiten": [0.0, 1.0], "decay": [0.05, 0.3, 2.0]}
 ATTACKERS = [Attacker(f"{view}_mlp", view, predict, SPACE) for view in VIEWS]

@@ -4,27 +4,37 @@ import numpy as np
 from sklearn.svm import SVC
 
 from nfr_jax.evaluation.attacker import Attacker, Task
+from nfr_jax.evaluation.attackers._bagging import balanced_vote
 from nfr_jax.evaluation.attackers._whitening import VIEWS, whitened
 from nfr_jax.evaluation.linear import squared_distances
 
 
-def _classify(
+def _margins(
     train: np.ndarray, labels: np.ndarray, test: np.ndarray, cost: float, gamma: float
 ) -> np.ndarray:
-    machine = SVC(C=cost, kernel="precomputed", class_weight="balanced")
-    return machine.fit(np.exp(-gamma * train), labels).predict(np.exp(-gamma * test))
+    machine = SVC(C=cost, kernel="precomputed").fit(np.exp(-gamma * train), labels)
+    return machine.decision_function(np.exp(-gamma * test))
 
 
 def on_distances(task: Task, *, cost: float = 3.0, gamma: float = 0.5) -> np.ndarray:
-    return _classify(task.train, task.labels, task.test, cost, gamma)
+    def margins(rows: np.ndarray) -> np.ndarray:
+        train, test = task.train[rows].take(rows, 1), task.test.take(rows, 1)
+        return _margins(train, task.labels[rows], test, cost, gamma)
+
+    return balanced_vote(task, margins)
 
 
 def on_axes(
     task: Task, *, cost: float = 1.0, gamma: float = 1.0, whiten: float = 0.5
 ) -> np.ndarray:
     task = whitened(task, whiten)
-    train, test = (squared_distances(side, task.train) for side in (task.train, task.test))
-    return _classify(train, task.labels, test, cost, gamma)
+
+    def margins(rows: np.ndarray) -> np.ndarray:
+        own = task.train[rows]
+        train, test = (squared_distances(side, own) for side in (own, task.test))
+        return _margins(train, task.labels[rows], test, cost, gamma)
+
+    return balanced_vote(task, margins)
 
 
 ATTACKERS = [

@@ -1,0 +1,1 @@
+"""Times this package beside its peers in one run: python -m benchmarks [NAME ...]"""

@@ -1,0 +1,50 @@
+"""The command line, from start-up to a gallery of a million people."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.measure import Result, faces, seconds, timed
+from nfr_jax.data.read import write_embeddings
+
+NFR = [sys.executable, str(Path(__file__).parents[1] / "launch.py")]
+# A child starts with its parent's peak memory, so a small process in between measures it.
+PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+KILOBYTE = 1 if sys.platform == "darwin" else 1024
+
+
+def call(*command):
+    return lambda: subprocess.run(command, check=True, capture_output=True).stdout
+
+
+def within_memory(case, *args):
+    elapsed, peak = timed(call(sys.executable, "-c", PEAK, *NFR, *args))
+    return Result(case, int(peak) * KILOBYTE / 1e9, "the limit", 4, 1, f"{elapsed:.1f} s", "GB")
+
+
+def run():
+    jax = seconds(call(sys.executable, "-c", "import jax.numpy as n; n.ones(2) + 1"))
+    bare = "a script that starts JAX"
+    yield Result("nfr --help", seconds(call(*NFR, "--help")), bare, jax, 2)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write_embeddings("train.npz", faces(1000, 4))
+        yield within_memory("fit on 1,000 people", "fit", "--input=train.npz", "--model=m")
+        verifying = {}
+        for count in (1000, 1_000_000):
+            people, files = faces(count, seed=1), ["--model=m", f"--gallery={count}.db"]
+            write_embeddings("all.npz", people)
+            write_embeddings("one.npz", people.take([7]))
+            yield within_memory(f"enroll {count:,}", "enroll", *files, "--input=all.npz")
+            yield within_memory(f"identify in {count:,}", "identify", *files, "--input=one.npz")
+            verifying[count] = seconds(
+                call(*NFR, "verify", *files, "--input=one.npz", "--subject=7")
+            )
+        small, large = verifying.values()
+        yield Result("verify in 1,000", small, bare, jax)
+        yield Result("verify in 1,000,000", large, "verify in 1,000", small, 0.9)
+        yield Result("list 1,000", seconds(call(*NFR, "list", "--gallery=1000.db")), bare, jax, 2)

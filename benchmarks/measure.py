@@ -1,0 +1,59 @@
+"""Timing, and the form of a result."""
+
+import dataclasses
+import time
+
+import numpy as np
+
+import nfr_jax
+from nfr_jax.data import synthetic
+
+LENGTH = 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """One cost of ours beside a peer's, in the same unit. `target` is the least ratio wanted."""
+
+    case: str
+    ours: float
+    peer: str
+    theirs: float
+    target: float | None = None
+    note: str = ""
+    unit: str = "s"
+
+    @property
+    def ratio(self):
+        return self.theirs / self.ours
+
+
+def timed(function):
+    """The seconds of one call, and its value."""
+    start = time.perf_counter()
+    value = function()
+    return time.perf_counter() - start, value
+
+
+def seconds(function, repeats=5):
+    """The median of several calls, after one that warms up."""
+    time.sleep(0.2)  # the peer's threads spin for a while after their work
+    function()
+    return float(np.median([timed(function)[0] for _ in range(repeats)]))
+
+
+def faces(people, images=1, seed=0):
+    """128-d faces, always from one population."""
+    population = synthetic.made_up(np.random.default_rng(0), 128, 0.75)
+    return population.sample(np.random.default_rng([1, seed]), people, images)
+
+
+def model(bins=3):
+    """The default method at the paper's length."""
+    train = faces(500, 4)
+    return nfr_jax.fit(train.embeddings, train.subjects, seed=0, bins=bins, length=LENGTH)
+
+
+def symbols(count, bins, seed=0):
+    """Random templates."""
+    return np.random.default_rng([count, seed]).integers(bins, size=(count, LENGTH), dtype=np.uint8)

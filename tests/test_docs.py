@@ -1,0 +1,114 @@
+"""Runs the documentation, and the configs that start from images."""
+
+import ast
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trees
+
+from nfr_jax.data.read import write_embeddings
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [
+    "cli transformer",
+    "report",
+    "experiments gallery",
+    "evaluation planner",
+    "methods",
+    "model enlargement",
+    "matching metrics",
+    "core data",
+    "files parallel plugins text version",
+    "errors",
+]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def weights(real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return f"--config.extractor.weights={trees.dlib_weights()}"
+
+
+def test_a_fork_adds_three_files(tmp_path):
+    for folder in ("nfr_jax", "configs"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "launch.py", tmp_path)
+    names = re.findall(r"^`(nfr_jax/.*)`$", (ROOT / "docs/extending.md").read_text("utf-8"), re.M)
+    for name, code in zip(names, blocks("docs/extending.md", "python"), strict=True):
+        (tmp_path / name).write_text(code)
+    command = shlex.split(blocks("docs/extending.md", "sh")[0])
+    subprocess.run([sys.executable, *command[1:]], cwd=tmp_path, check=True)
+    results = json.loads((tmp_path / "runs/demo/results.json").read_text())
+    _, few, many = results["rows"]
+    assert (results["data"]["width"], many["method"]) == (24, "signs")
+    assert np.mean(many["eer"]) < np.mean(few["eer"])
+    assert np.mean(many["attacks"]["side"]["lda"]) > 0.7
+
+
+def test_from_photos_to_a_verified_person(real_data, weights, nfr):
+    people = sorted((real_data / "lfw/images").iterdir())
+    for person in people[:70]:
+        shutil.copytree(person, Path("training", person.name), copy_function=shutil.copyfile)
+    for name, person in zip(("person_1", "person_2"), people[70:], strict=False):
+        *enrolled, live = sorted(person.iterdir())
+        for photo in enrolled:
+            trees.write(Path("staff", name, photo.name), photo.read_bytes())
+        if name == "person_1":
+            shutil.copyfile(live, "live.jpg")
+    outputs = []
+    for line in blocks("docs/gallery.md", "sh")[0].splitlines():
+        args = shlex.split(line, comments=True)[1:]
+        status, out, errors = nfr(*args, *([weights] if "--input" in line else []))
+        assert status == 0, out + errors
+        outputs.append(out)
+    assert outputs[2].startswith("person_1: match")
+    assert outputs[3].splitlines()[1].startswith("  person_1")
+    assert outputs[-1] == "person_1\n"
+
+
+@pytest.mark.parametrize("name", ["colorferet", "adience"])
+def test_the_papers_configs_run_from_images_in_the_default_folder(name, real_data, weights, nfr):
+    getattr(trees, f"{name}_tree")(Path("data", name), real_data, people=24, images=3)
+    small = [
+        "--config.options.nfr.length=256",
+        "--config.attack.trials=1",
+        "--config.linkage=false",
+    ]
+    status, _, errors = nfr(f"--config={name}:quick", weights, *small, "--config.grid.nfr.bins=3")
+    assert status == 0, errors
+    results = json.loads(Path("runs", name, "results.json").read_text())
+    assert (results["data"]["subjects"], results["config"]["protocol"]) == (24, "paper")
+    assert np.mean(results["rows"][0]["eer"]) < 0.05
+    assert results["rows"][0]["best"]["gender"]["accuracy"] > 0.75
+    assert "as published, not measured here" in Path("runs", name, "report.html").read_text()
+
+
+def test_the_python_examples_run(people, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_embeddings("faces.npz", people)
+    names = {}
+    for code in blocks("README.md", "python") + blocks("docs/api.md", "python"):
+        exec(code, names)
+    assert names["positions"].shape == (len(people), 10)
+    assert names["decision"].match
+
+
+def test_imports_point_one_way():
+    depth = {name: number for number, layer in enumerate(LAYERS) for name in layer.split()}
+    for file in (ROOT / "nfr_jax").rglob("*.py"):
+        own = Path(file.relative_to(ROOT / "nfr_jax").parts[0]).stem
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("nfr_jax"):
+                for other in node.module.split(".")[1:2] or [name.name for name in node.names]:
+                    assert depth[other] >= depth[own], f"{file} imports {other}"

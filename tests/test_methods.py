@@ -1,0 +1,243 @@
+import copy
+import dataclasses
+import itertools
+import json
+import os
+import stat
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from scipy import stats
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import nfr_jax
+from nfr_jax import InputError, metrics, planner
+from nfr_jax.core.vectors import unit
+from nfr_jax.enlargement import network
+from nfr_jax.evaluation.verification import all_scores, pair_scores
+from nfr_jax.methods.nfr import Nfr
+from nfr_jax.model import storage
+from nfr_jax.model.registry import method_names
+
+KEY = jax.random.key(0)
+NEGATIVE = ["nfr", "nfr_eq", "nfr_eq_strict"]
+
+
+@pytest.fixture(scope="module")
+def unseen(people):
+    return people.take(np.arange(800, 1200))
+
+
+@pytest.mark.parametrize("method", method_names())
+def test_every_method_recognises_searches_and_reloads(method, fitted, unseen, tmp_path):
+    model = fitted(method)
+    scores = all_scores(KEY, model, unseen)
+    assert scores.dtype == np.float32
+    assert metrics.eer(**pair_scores(scores, unseen.subjects)) < 0.12
+
+    model.save(tmp_path / "model")
+    assert stat.S_IMODE((tmp_path / "model").stat().st_mode) == 0o600
+    loaded = nfr_jax.load(tmp_path / "model")
+    np.testing.assert_array_equal(all_scores(KEY, loaded, unseen), scores)
+    assert loaded.fingerprint == model.fingerprint == copy.deepcopy(model).fingerprint
+
+    index = model.index(model.reference(unseen.embeddings, KEY))
+    best, positions = index.search(model.probe(unseen.embeddings[:9].tolist()), top=3)
+    np.testing.assert_allclose(best, -np.sort(-scores[:9])[:, :3], atol=1e-5)
+    np.testing.assert_allclose(best, np.take_along_axis(scores[:9], positions, 1), atol=1e-5)
+
+
+@pytest.mark.parametrize("method", NEGATIVE)
+def test_a_template_does_not_depend_on_its_batch(method, fitted, people):
+    model = fitted(method)
+    whole = model.probe(people.embeddings)
+    assert whole.dtype == np.uint8
+    order = np.random.default_rng(0).permutation(len(people))[:777]
+    np.testing.assert_array_equal(model.probe(people.embeddings[order]), whole[order])
+    for row in order[:10]:
+        np.testing.assert_array_equal(model.probe(people.embeddings[row]), whole[[row]])
+
+
+@pytest.mark.parametrize("method", NEGATIVE)
+@pytest.mark.parametrize("key", [KEY, None])
+def test_a_negative_never_equals_its_positive(method, key, fitted, unseen):
+    model = fitted(method)
+    negative = model.reference(unseen.embeddings, key)
+    assert (negative != model.probe(unseen.embeddings)).all()
+    assert np.array_equal(negative, model.reference(unseen.embeddings, key)) == (key is not None)
+
+
+@pytest.mark.parametrize("bins", [3, 4])
+def test_measured_scores_follow_equation_4(bins, fitted, people):
+    model = fitted("nfr").rebinned(people, bins)
+    enrolled, probe = model.probe(people.embeddings[:2])
+    scores = model.scores(probe, model.negate(np.tile(enrolled, (20_000, 1)), KEY))
+    collisions = np.rint((1 - scores[0]) * 512)
+    law = stats.binom((enrolled != probe).sum(), 1 / (bins - 1))
+    measured = np.cumsum(np.bincount(collisions.astype(int), minlength=513)) / 20_000
+    assert np.abs(measured - law.cdf(np.arange(513))).max() < 0.015
+
+
+def test_the_planner_predicts_shorter_templates(fitted, unseen):
+    model = fitted("nfr_eq")
+    counts = planner.positive_counts(model, unseen.embeddings, unseen.subjects)
+    assert counts.sum(1).tolist() == [100 * 4 * 3, 400 * 396]
+    probes, references = model.probe(unseen.embeddings), model.reference(unseen.embeddings, KEY)
+    for length in (128, 256, 1024):
+        scores = (probes[:, None, :length] != references[:, :length]).mean(-1)
+        measured = metrics.eer(**pair_scores(scores, unseen.subjects))
+        assert planner.predict(counts, 3, length).eer == pytest.approx(measured, abs=0.012)
+    shortest = planner.shortest(counts, 3, eer=0.04)
+    assert shortest.eer <= 0.04 < planner.predict(counts, 3, shortest.length - 64).eer
+    assert planner.shortest(counts, 3, eer=1e-9) is None
+
+
+def test_each_unseeded_model_has_its_own_secret(people):
+    one, other = (nfr_jax.fit(people.embeddings, people.subjects, length=1024) for _ in range(2))
+    assert one.method == "nfr_eq"
+    assert 0.28 < np.mean(one.probe(people.embeddings) == other.probe(people.embeddings)) < 0.39
+
+
+def test_without_a_key_every_draw_is_the_operating_systems(fitted, unseen, monkeypatch):
+    monkeypatch.setattr(os, "urandom", bytes)
+    positive = fitted("nfr_eq").probe(unseen.embeddings)
+    np.testing.assert_array_equal(fitted("nfr_eq").reference(unseen.embeddings), positive == 0)
+
+
+def test_a_model_is_immutable(fitted):
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        fitted("nfr").width = 1
+    with pytest.raises(ValueError, match="read-only"):
+        fitted("nfr").params["edges"][0] = 0
+
+
+@pytest.mark.parametrize("loss", ["categorical", "binary"])
+def test_the_exported_network_equals_flax_in_inference(loss, people):
+    inputs, labels = unit(people.embeddings[:64]), np.arange(64) // 4
+    rng = np.random.default_rng(0)
+    trained = network.train(rng, inputs, labels, length=32, epochs=30, batch_size=64, loss=loss)
+    units = inputs
+    for dense, norm in zip(trained.dense[:2], trained.norms, strict=False):
+        units = norm(nnx.relu(dense(units)), use_running_average=True)
+    expected = np.tanh(trained.dense[2](units))
+    np.testing.assert_allclose(Nfr.enlarge(trained.export(), inputs), expected, atol=1e-4)
+    if loss == "categorical":
+        assert np.mean(trained(KEY, inputs).argmax(1) == labels) > 0.5  # chance is 1 / 16
+
+
+@pytest.mark.parametrize("method", NEGATIVE)
+def test_constant_features_and_fifty_people_fit(method, people):
+    embeddings = people.embeddings[:200].astype(np.float16)
+    embeddings[:, 0], embeddings[:, 1] = 3, 0
+    options = {"epochs": 2} if method == "nfr" else {}
+    model = nfr_jax.fit(embeddings, people.subjects[:200], method, 0, length=64, **options)
+    assert np.unique(model.probe(embeddings)).tolist() == [0, 1, 2]
+
+
+def test_csn_has_the_exact_angle_and_a_random_length(fitted, unseen):
+    noisy = fitted("csn").reference(unseen.embeddings)
+    np.testing.assert_allclose(np.sum(unit(noisy) * unit(unseen.embeddings), 1), 0.8, atol=1e-5)
+    assert stats.kstest(np.linalg.norm(noisy, axis=1), stats.uniform(1, 99).cdf).pvalue > 1e-9
+
+
+def test_esn_has_the_exact_radius_and_can_noise_the_probe(unseen):
+    faces = unseen.embeddings
+    model = nfr_jax.fit(faces, unseen.subjects, "esn", radius=0.3, noise_probe=True)
+    offsets = [side(faces, KEY) - unit(faces) for side in (model.probe, model.reference)]
+    np.testing.assert_allclose(np.linalg.norm(offsets, axis=-1), 0.3, atol=1e-5)
+    assert abs(np.corrcoef(offsets[0].ravel(), offsets[1].ravel())[0, 1]) < 0.05
+
+
+def test_pe_miu_equals_the_best_of_all_orders(fitted, unseen):
+    model, faces = fitted("pe_miu"), unit(unseen.embeddings[:12])
+    references = model.reference(faces, KEY)
+    assert not np.allclose(references, faces)
+    np.testing.assert_allclose(model.unshuffle(references, faces), faces, atol=1e-6)
+    scores = model.scores(faces, references)
+    for row, column in itertools.product(range(12), repeat=2):
+        probe, orders = (
+            faces[row].reshape(4, 8),
+            itertools.permutations(faces[column].reshape(4, 8)),
+        )
+        best = min(orders, key=lambda order: np.linalg.norm(probe - order, axis=1).sum())
+        assert scores[row, column] == pytest.approx(np.sum(probe * best), abs=1e-5)
+
+
+def test_leace_evens_the_class_means(fitted, people):
+    train = people.take(np.arange(800))
+    erased = fitted("leace").reference(train.embeddings)
+    for labels in train.attributes.values():
+        means = [erased[labels == kind].mean(0) for kind in set(labels)]
+        assert np.ptp(means, axis=0).max() < 1e-5
+    assert np.linalg.matrix_rank(erased - erased.mean(0), tol=1e-4) == 32 - 3
+
+
+def test_ive_drops_the_telling_features():
+    rng = np.random.default_rng(0)
+    faces, labels = rng.normal(size=(400, 10)), np.arange(400) % 2
+    faces[:, [2, 7]] += 3 * labels[:, None]
+    model = nfr_jax.fit(faces, range(400), "ive", 0, attributes={"a": labels}, drop=2, step=1)
+    assert model.params["kept"].tolist() == [0, 1, 3, 4, 5, 6, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"bins": 2}, "hides nothing"),
+        ({"method": "nfr_qe"}, "Did you mean 'nfr_eq'"),
+        ({"lenght": 64}, "Did you mean 'length'"),
+        ({"length": 10**9}, "length must be"),
+        ({"length": "64"}, "type int"),
+        ({"method": "leace"}, "supervised"),
+        ({"method": "pe_miu", "block": 5}, "equal blocks"),
+    ],
+)
+def test_bad_options_name_their_cause(options, cause, people):
+    with pytest.raises(InputError, match=cause):
+        nfr_jax.fit(people.embeddings, people.subjects, **options)
+
+
+@pytest.mark.parametrize("method", NEGATIVE)
+def test_nobody_with_two_images_is_refused(method, people):
+    with pytest.raises(InputError, match="two or more images"):
+        nfr_jax.fit(people.embeddings, range(len(people)), method)
+
+
+def test_bad_probes_name_their_cause(fitted):
+    with pytest.raises(InputError, match="512 values, the model takes 32"):
+        fitted("nfr").probe(np.ones(512))
+    with pytest.raises(InputError, match="row 2 .* NaN"):
+        fitted("nfr").probe([[1] * 32, [np.nan] * 32])
+
+
+def test_a_newer_or_damaged_model_is_refused(fitted, tmp_path):
+    path = tmp_path / "model.npz"
+    fitted("nfr_eq").save(path)
+    arrays, whole = dict(np.load(path)), path.read_bytes()
+    newer = json.dumps({"format": storage.FORMAT_VERSION + 1})
+    changes = {"newer": {storage.HEADER: newer}, "damaged": {"edges": arrays["edges"].T}}
+    for cause, change in (changes | {"not a model": {storage.HEADER: "[]"}}).items():
+        np.savez(path, **arrays | change)
+        with pytest.raises(InputError, match=cause):
+            nfr_jax.load(path)
+    path.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(InputError, match="model.npz"):
+        nfr_jax.load(path)
+
+
+def test_the_transformer_works_in_a_pipeline(people, unseen):
+    train = people.take(np.arange(800))
+
+    def accuracy(method, **options):
+        transformer = nfr_jax.TemplateTransformer(method, options, random_state=0)
+        pipeline = clone(make_pipeline(transformer, LogisticRegression(max_iter=500)))
+        labels = train.attributes["gender"]
+        pipeline.fit(train.embeddings, labels, templatetransformer__subjects=train.subjects)
+        return pipeline.score(unseen.embeddings, unseen.attributes["gender"])
+
+    assert accuracy("none") > 0.9
+    assert accuracy("nfr_eq", length=256) < 0.75
