@@ -53,8 +53,8 @@ def positive_counts(model: Model, embeddings: ArrayLike, subjects: ArrayLike) ->
 
     Use people that `model` was not fitted on.
     """
-    if not isinstance(model, NegativeModel) or model.layout.blocks > 1:
-        raise InputError(f"Equation 4 holds for nfr and nfr_eq, not for {model.method}.")
+    if not isinstance(model, NegativeModel):
+        raise InputError(f"Equation 4 is about negative templates, which {model.method} lacks.")
     positives = model.probe(embeddings)
     counts = model.index(positives).histograms(positives, subjects, subjects)
     counts[0, 0] -= len(positives)  # each image against itself

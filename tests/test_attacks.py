@@ -59,7 +59,7 @@ def test_shared_distances_give_the_plain_svms_answers(people):
     rows, train, test = evidence.templates.copies[0], np.arange(0, 600, 2), np.arange(600, 1200)
     train = train[balanced_sample(np.random.default_rng(0), labels[train], 300)]
     plain = SVC(C=3, gamma=0.5).fit(rows[train], labels[train])
-    shared = svm.on_distances(evidence.distances.task(train, labels[train], test, 0))
+    shared = svm.on_distances(evidence.distances.task(train, test, labels, people.subjects, 0))
     assert np.mean(shared == plain.predict(rows[test])) > 0.99  # three-way ties may differ
 
 

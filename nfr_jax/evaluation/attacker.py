@@ -21,6 +21,7 @@ class Task:
         labels: (n,) class numbers.
         test: (m, features), or (m, n) in a pairwise view.
         copies: (copies, n, features): `train`, and the same faces protected afresh.
+        weights: (n,), lower for a person with many photos, since those are alike.
         seed: for the classifier.
     """
 
@@ -28,6 +29,7 @@ class Task:
     labels: np.ndarray
     test: np.ndarray
     copies: np.ndarray
+    weights: np.ndarray
     seed: int
 
 
@@ -42,12 +44,20 @@ class View:
     copies: np.ndarray
     pairwise: bool = False
 
-    def task(self, train: np.ndarray, labels: np.ndarray, test: np.ndarray, seed: int) -> Task:
-        """The task of labelling rows `test` from rows `train`."""
+    def task(
+        self,
+        train: np.ndarray,
+        test: np.ndarray,
+        labels: np.ndarray,
+        subjects: np.ndarray,
+        seed: int,
+    ) -> Task:
+        """The task of labelling rows `test` from rows `train`, given all labels and subjects."""
+        _, person, images = np.unique(subjects[train], return_inverse=True, return_counts=True)
         copies, unlabelled = self.copies[:, train], self.copies[0, test]
         if self.pairwise:
             copies, unlabelled = copies.take(train, axis=-1), unlabelled.take(train, axis=-1)
-        return Task(copies[0], labels, unlabelled, copies, seed)
+        return Task(copies[0], labels[train], unlabelled, copies, images[person] ** -0.7, seed)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -62,7 +62,7 @@ def attack(
                 best = tuned[name][attacker.name]["hyperparameters"]
             else:
                 best = tune(seed, attacker, view, own, labels, data.subjects, settings)
-            guesses = attacker.predict(view.task(own, labels[own], stolen, seed), **best)
+            guesses = attacker.predict(view.task(own, stolen, labels, data.subjects, seed), **best)
         correct = guesses == labels[stolen]
         return {
             "accuracy": balanced_accuracy(labels[stolen], correct),
@@ -107,7 +107,7 @@ def tune(
         return {}
     if attacker.out_of_bag:
         folds = [(rows, rows)]
-    tasks = [view.task(train, labels[train], test, seed) for train, test in folds]
+    tasks = [view.task(train, test, labels, subjects, seed) for train, test in folds]
     truth = np.concatenate([labels[test] for _, test in folds])
     predict = attacker.out_of_bag or attacker.predict
 

@@ -33,7 +33,7 @@ def inversion(key: jax.Array, evidence: InformedEvidence) -> dict[str, dict[str,
         positives = evidence.probes[evidence.known :][:64]
         seen, result["symbols"] = np.zeros(positives.shape, np.uint16), {}
         for count, draw in enumerate(jax.random.split(key, NEGATIVES[-1]), start=1):
-            seen |= np.uint16(1) << model.unshuffle(model.negate(positives, draw), positives)
+            seen |= np.uint16(1) << model.negate(positives, draw)
             if count in NEGATIVES:
                 certain = np.bitwise_count(seen) == model.layout.bins - 1
                 result["symbols"][str(count)] = float(certain.mean())

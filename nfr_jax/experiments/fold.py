@@ -74,7 +74,7 @@ class Fold:
         result["settings"] = dict(model.options)
         result["attacks"] = attack(self._seed, evidence, self._exposed, self.config.attack, tuned)
         result["inversion"] = protection.inversion(self._key("inversion"), evidence)
-        if isinstance(model, NegativeModel) and model.layout.blocks == 1:
+        if isinstance(model, NegativeModel):
             probes = evidence.probes[evidence.known :]
             index = model.index(model.negate(probes, self._key("verify")))
             negative = index.histograms(probes, test.subjects, test.subjects)

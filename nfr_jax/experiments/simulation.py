@@ -58,8 +58,8 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     train = population.sample(rng, config.synthetic.people, config.synthetic.images)
     options = chosen_options(config, config.method)
     model = fit_dataset(train, config.method, derived_seed(config.seed, "model"), options)
-    if not isinstance(model, NegativeModel) or model.layout.blocks > 1:
-        raise InputError(f"The simulation and its theory take nfr or nfr_eq, not {config.method}.")
+    if not isinstance(model, NegativeModel):
+        raise InputError(f"The simulation needs negative templates, which {config.method} lacks.")
 
     own = _stream(config, population, model, sizes)
     counts, mates = hosts.gathered(own.counts).sum(0), hosts.gathered(own.mates).max(0)

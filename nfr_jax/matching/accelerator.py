@@ -34,26 +34,20 @@ def _padded(rows: np.ndarray, count: int, fill: int = 0) -> np.ndarray:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _widen_probes(layout: Layout, probes: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
-    """For each orientation, the (blocks, n, columns) factor and the constant term."""
-    factors = []
-    for turn in layout.orientations(probes):  # type: ignore[arg-type]
-        symbols = turn.reshape(len(turn), layout.blocks, -1).swapaxes(0, 1)
-        last = (symbols == layout.bins - 1).astype(jnp.int8)
-        columns = [(symbols == bin).astype(jnp.int8) - last for bin in range(layout.bins - 1)]
-        factors.append((jnp.concatenate(columns, -1), last.sum(-1, jnp.int32)[..., None]))
-    return factors
+def _widen_probes(layout: Layout, probes: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The probes' factor of the product, and their constant term."""
+    last = (probes == layout.bins - 1).astype(jnp.int8)
+    columns = [(probes == value).astype(jnp.int8) - last for value in range(layout.bins - 1)]
+    return jnp.hstack(columns), last.sum(1, jnp.int32, keepdims=True)
 
 
-def _distances(layout: Layout, factors: Any, packed: jax.Array) -> jax.Array:
-    bits = jnp.unpackbits(packed, axis=-1, count=layout.length // layout.blocks, bitorder="little")
-    symbols = sum(bits[:, :, plane] << plane for plane in range(layout.shape[1]))
-    hot = jnp.concatenate([symbols == bin for bin in range(layout.bins - 1)], -1).astype(jnp.int8)
-    equal = [
-        jnp.einsum("bpc,rbc->bpr", factor, hot, preferred_element_type=jnp.int32) + constant
-        for factor, constant in factors
-    ]
-    return layout.length - functools.reduce(jnp.minimum, equal).sum(0)
+def _distances(layout: Layout, widened: Any, packed: jax.Array) -> jax.Array:
+    factor, constant = widened
+    bits = jnp.unpackbits(packed, axis=-1, count=layout.length, bitorder="little")
+    symbols = functools.reduce(jnp.add, (bits[:, n] << n for n in range(layout.shape[0])))
+    hot = jnp.hstack([symbols == value for value in range(layout.bins - 1)]).astype(jnp.int8)
+    equal = jnp.einsum("pc,rc->pr", factor, hot, preferred_element_type=jnp.int32) + constant
+    return layout.length - equal
 
 
 def _all(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
@@ -82,8 +76,8 @@ def _count(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) 
 def _kernel(mesh: Mesh, layout: Layout, reduce: Callable, *settings: int) -> Callable:
     """`reduce` over each device's distances, with the results side by side on axis 1."""
 
-    def local(factors: Any, own: jax.Array, packed: jax.Array, stored: jax.Array) -> jax.Array:
-        return reduce(*settings, layout, _distances(layout, factors, packed), own, stored)
+    def local(widened: Any, own: jax.Array, packed: jax.Array, stored: jax.Array) -> jax.Array:
+        return reduce(*settings, layout, _distances(layout, widened, packed), own, stored)
 
     inputs = (Spec(), Spec(), Spec("references"), Spec("references"))
     output = Spec(None, "references")

@@ -1,6 +1,5 @@
 """Matching on every core of the host, a cache-sized block of pairs at a time."""
 
-import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -60,7 +59,7 @@ class CpuMatcher:
 
     def _each_share(self, reduce: Callable[[Blocks], object], probes: np.ndarray) -> list:
         """Gives each thread a share of the blocks of distances."""
-        turns = [self.layout.pack(turn) for turn in self.layout.orientations(probes)]
+        packed = self.layout.pack(probes)
         threads = int(np.clip(len(probes) * self.packed.nbytes // THREAD_BYTES, 1, cores()))
         height = min(len(probes), PROBE_BLOCK)
         width = min(BLOCK_PAIRS // max(height, 8), -(-len(self.packed) // threads))
@@ -69,13 +68,6 @@ class CpuMatcher:
         def blocks(thread: int) -> Blocks:
             for columns in column_spans[thread::threads]:
                 for rows in row_spans:
-                    yield rows, columns, self._distances([turn[rows] for turn in turns], columns)
+                    yield rows, columns, popcount.distances(packed[rows], self.packed[columns])
 
         return thread_map(lambda thread: reduce(blocks(thread)), range(threads))
-
-    def _distances(self, turns: list[np.ndarray], columns: slice) -> np.ndarray:
-        def best(block: int) -> np.ndarray:
-            found = (popcount.distances(turn, self.packed[columns], block) for turn in turns)
-            return functools.reduce(np.maximum, found)
-
-        return functools.reduce(np.add, map(best, range(self.layout.blocks)))

@@ -15,24 +15,16 @@ BATCH_SYMBOLS = 1 << 20  # symbols handled at once, which stay in cache
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """The form of a template.
-
-    Attributes:
-        length: L.
-        bins: k.
-        blocks: equal parts of the template. With more than one, each part of a reference may have
-            its bin order reversed, and is matched in its better orientation.
-    """
+    """The form of a template: L and k."""
 
     length: int
     bins: int
-    blocks: int = 1
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        """Blocks, planes and bytes a plane of one packed template."""
-        vectors = -(-self.length // (self.blocks * 8 * VECTOR_BYTES))
-        return self.blocks, int(self.bins - 1).bit_length(), vectors * VECTOR_BYTES
+    def shape(self) -> tuple[int, int]:
+        """The planes of one packed template, and the bytes of each."""
+        vectors = -(-self.length // (8 * VECTOR_BYTES))
+        return int(self.bins - 1).bit_length(), vectors * VECTOR_BYTES
 
     def batches(self, count: int) -> list[slice]:
         """Cuts `count` templates into batches that stay in cache."""
@@ -61,20 +53,14 @@ class Layout:
         packed = self.empty(len(templates))
 
         def fill(rows: slice) -> None:
-            symbols = templates[rows].reshape(-1, self.blocks, self.length // self.blocks)
-            for plane in range(self.shape[1]):
-                bits = np.packbits(symbols & (1 << plane), axis=-1, bitorder="little")
-                packed[rows, :, plane, : bits.shape[-1]] = bits
+            for plane in range(self.shape[0]):
+                bits = np.packbits(templates[rows] & (1 << plane), axis=-1, bitorder="little")
+                packed[rows, plane, : bits.shape[-1]] = bits
 
         thread_map(fill, self.batches(len(templates)))
         return packed
 
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         """The templates that `pack` was given."""
-        bits = np.unpackbits(packed, axis=-1, count=self.length // self.blocks, bitorder="little")
-        symbols = sum(bits[:, :, plane] << plane for plane in range(self.shape[1]))
-        return np.reshape(symbols, (len(packed), self.length))
-
-    def orientations(self, probes: np.ndarray) -> list[np.ndarray]:
-        """The probes in each bin order that a block of a reference may have."""
-        return [probes] if self.blocks == 1 else [probes, self.bins - 1 - probes]
+        bits = np.unpackbits(packed, axis=-1, count=self.length, bitorder="little")
+        return np.sum(bits << np.arange(self.shape[0], dtype=np.uint8)[:, None], 1, np.uint8)

@@ -94,10 +94,10 @@ def _distances(
                         out[np.uint64(i + row), np.uint64(j + column)] = cells[row * TILE + column]
 
 
-def distances(probes: np.ndarray, references: np.ndarray, block: int) -> np.ndarray:
-    """Differing symbols in one block of every pair of packed, C-contiguous templates."""
-    _, _, planes, plane_bytes = probes.shape
-    sides = [(side[:, block].ctypes.data, len(side)) for side in (probes, references)]
+def distances(probes: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """Differing symbols of every pair of packed, C-contiguous templates, padded to whole tiles."""
+    _, planes, plane_bytes = probes.shape
+    sides = [(side.ctypes.data, len(side)) for side in (probes, references)]
     out = np.empty([-(-count // TILE) * TILE for _, count in sides], np.int32)
     offsets = tuple(range(0, planes * plane_bytes, plane_bytes))
     cells = np.empty(TILE * TILE, np.int32)

@@ -1,5 +1,7 @@
 """Scaling for the views whose columns are principal axes."""
 
+import dataclasses
+
 import numpy as np
 
 from nfr_jax.evaluation.attacker import Task
@@ -12,4 +14,5 @@ def whitened(task: Task, whiten: float) -> Task:
     variances = task.train.var(0) + 1e-20
     scale = (variances + 1e-4 * variances.mean()) ** (-whiten / 2)
     scale /= np.sqrt(variances @ scale**2)
-    return Task(task.train * scale, task.labels, task.test * scale, task.copies * scale, task.seed)
+    scaled = {name: getattr(task, name) * scale for name in ("train", "test", "copies")}
+    return dataclasses.replace(task, **scaled)

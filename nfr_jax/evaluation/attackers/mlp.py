@@ -2,7 +2,6 @@
 
 import numpy as np
 from sklearn.neural_network import MLPClassifier
-from sklearn.utils.class_weight import compute_sample_weight
 
 from nfr_jax.evaluation.attacker import Attacker, Task
 from nfr_jax.evaluation.attackers._whitening import VIEWS, whitened
@@ -12,7 +11,7 @@ DRAWS = 8  # times the labelled faces
 
 def predict(task: Task, *, whiten: float = 1.0, decay: float = 0.3) -> np.ndarray:
     task, rng = whitened(task, whiten), np.random.default_rng(task.seed)
-    weights = compute_sample_weight("balanced", task.labels)
+    weights = task.weights / np.bincount(task.labels, task.weights)[task.labels]
     rows = rng.choice(len(weights), max(DRAWS * len(weights), 2048), p=weights / weights.sum())
     gain = np.float32(np.sqrt(task.test.shape[1]))
     network = MLPClassifier(

@@ -9,17 +9,26 @@ from nfr_jax.evaluation.attacker import Attacker, Task
 from nfr_jax.evaluation.attackers._whitening import VIEWS
 
 
-def predict(task: Task, *, pooling: float = 0.3, ridge: float = 0.01) -> np.ndarray:
+def _moments(task: Task, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean and covariance of every copy of `rows`."""
+    points = task.copies[:, rows].reshape(-1, task.test.shape[1])
+    weights = np.tile(task.weights[rows], len(task.copies))
+    covariance = np.atleast_2d(np.cov(points.T, bias=True, aweights=weights))
+    return np.average(points, axis=0, weights=weights), covariance
+
+
+def predict(task: Task, *, pooling: float = 0.3, ridge: float = 0.3) -> np.ndarray:
     """`ridge` adds a share of the mean variance: near 0 is whitened, and 1 nearly plain."""
     classes, width = np.unique(task.labels), task.test.shape[1]
-    groups = [task.copies[:, task.labels == kind].reshape(-1, width) for kind in classes]
-    covariances = np.array([np.atleast_2d(np.cov(rows.T, bias=True)) for rows in groups])
-    pooled = covariances.mean(0)
+    means, covariances = zip(
+        *(_moments(task, task.labels == kind) for kind in classes), strict=True
+    )
+    pooled = np.mean(covariances, axis=0)
     floor = (ridge * np.trace(pooled) / width + 1e-12) * np.eye(width)
     costs = []
-    for rows, covariance in zip(groups, covariances, strict=True):
+    for mean, covariance in zip(means, covariances, strict=True):
         root = np.linalg.cholesky((1 - pooling) * covariance + pooling * pooled + floor)
-        standard = (task.test - rows.mean(0)) @ np.linalg.inv(root).T
+        standard = (task.test - mean) @ np.linalg.inv(root).T
         costs.append(np.sum(standard**2, axis=1) / 2 + np.log(np.diag(root)).sum())
     return classes[np.argmin(costs, axis=0)]
 
