@@ -25,7 +25,7 @@ SCORE_NOISE = 0.056  # what negation adds to a cosine, at three bins and 4,096 s
 
 MAX_PARTS = 7
 PEOPLE_PER_PART = 20
-TEMPERATURE = 2.0  # soft borders keep two images of one person from taking different maps
+TEMPERATURE = 2.5  # soft borders keep two images of one person from taking different maps
 PART_FOLDS = 12
 DISAGREEMENT_COST = 1.25  # what a squared covariance difference costs, in log ratio
 GAIN = 1.2  # soft borders also blur the parts' differences, so correct a little more
@@ -48,7 +48,7 @@ class Budget(NamedTuple):
     ample: float
 
 
-DEFAULT = Budget(share=0.93, ample=4.5)
+DEFAULT = Budget(share=0.915, ample=4.5)
 STRICT = Budget(share=0.655, ample=3.0)
 
 
@@ -186,10 +186,11 @@ def fit_transport(
     average = (shares.T + 1e-9) * weights
     average /= average.sum(axis=1, keepdims=True)
     shifts = average @ rows
-    # Blending leaves some of each mean behind. Removing all of that would cost recognition.
-    shifts += 0.5 * average @ (rows - shares @ shifts)
+    # Blending leaves some of each mean behind. Removing it exactly would amplify its noise.
+    shifts += average @ (rows - shares @ shifts)
     covariances = _part_covariances(rows - shares @ shifts, people, shares, average)
-    outputs = quiet_directions(covariances, weights @ shares, ratios, rank)
+    # A small part counts as much as a large one, as a small class does for an attacker.
+    outputs = quiet_directions(covariances, np.full(len(shifts), 1 / len(shifts)), ratios, rank)
     maps = [transport_map(covariance, ratios, outputs) for covariance in covariances]
     return {"part_shifts": shifts, "part_maps": np.stack(maps)}
 
