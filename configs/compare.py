@@ -18,7 +18,7 @@ def get_config(argument: str = "") -> ConfigDict:
     config.grid.csn.theta = (0.95, 0.9, 0.8)
     config.grid.esn.radius = (0.3, 0.5, 0.75)
     config.grid.pe_miu.block = (32, 16)
-    config.grid.ive.drop = (64, 96, 112)
+    config.grid.ive.share = (0.5, 0.75, 0.875)
     config.attack.positives = False
     if is_quick(argument):
         make_quick(config)

@@ -10,7 +10,7 @@ from nfr_jax.experiments.config import default_config, is_quick
 
 def get_config(argument: str = "") -> ConfigDict:
     config = default_config()
-    config.title = "Demo on synthetic identities"
+    config.title = "Demo"
     config.data.source = "synthetic"
     config.methods = ("none", "nfr", "csn", "esn", "nfr_eq")
     config.grid.nfr.bins = (3, 4)

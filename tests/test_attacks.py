@@ -14,7 +14,7 @@ from nfr_jax.evaluation import privacy, protection, splits, tuning
 from nfr_jax.evaluation.attacker import attackers
 from nfr_jax.evaluation.attackers import svm
 from nfr_jax.evaluation.attacks import attack, balanced_sample
-from nfr_jax.evaluation.evidence import Evidence, InformedEvidence
+from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEvidence
 from nfr_jax.experiments.config import default_config
 
 KEY = jax.random.key(0)
@@ -52,6 +52,16 @@ def test_the_informed_attackers_find_what_only_the_covariance_tells():
     found = {k: v["accuracy"] for k, v in attack(0, evidence, data, settings)["a"].items()}
     assert found["logreg"] < 0.58
     assert min(found[f"axes_{kind}"] for kind in ("svm", "qda", "mlp")) > 0.78
+
+
+def test_an_audit_finds_what_only_the_length_tells():
+    labels, faces = np.arange(600) % 2, np.random.default_rng(0).normal(size=(600, 64))
+    faces = (faces * (1 + labels[:, None])).astype(np.float32)
+    data = Dataset(faces, np.arange(600).astype(str), {"a": labels.astype(str)})
+    settings = default_config().attack
+    settings.update(trials=1, attackers=("axes_qda",))
+    found = attack(0, UninformedEvidence(faces, 400), data, settings)
+    assert found["a"]["axes_qda"]["accuracy"] > 0.95
 
 
 def test_shared_distances_give_the_plain_svms_answers(people):

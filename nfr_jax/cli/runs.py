@@ -43,6 +43,7 @@ def audit(flags: FlagValues) -> Outcome:
     from nfr_jax.experiments.audit import run
 
     provenance.select_platform(flags.config.platform)
+    flags.config.data.path = flags.input  # for the record
     workdir = _workdir(flags, "audit")
     return _reported(run(flags.config, read(flags), workdir), workdir)
 

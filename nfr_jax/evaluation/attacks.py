@@ -48,7 +48,7 @@ def attack(
     Returns:
         Each attack's `accuracy`, `hyperparameters`, and `correct`: a 0 or 1 a labelled stolen row.
     """
-    chosen = [one for one in attackers(settings.attackers) if hasattr(type(evidence), one.view)]
+    chosen = [one for one in attackers(settings.attackers) if evidence.offers(one.view)]
     jobs = [(name, attacker) for attacker in chosen for name in data.attributes]
     seen = {attacker.view: getattr(evidence, attacker.view) for _, attacker in jobs}
 

@@ -26,6 +26,11 @@ class Evidence:
     def __init__(self, stored: np.ndarray, known: int) -> None:
         self.stored, self.known = stored, known
 
+    @classmethod
+    def offers(cls, view: str) -> bool:
+        """Whether an attacker on `view` can work with this much knowledge."""
+        return hasattr(cls, view)
+
     @functools.cached_property
     def templates(self) -> View:
         """Standardised and scaled to unit length (section 4.5)."""
@@ -55,10 +60,13 @@ class UninformedEvidence(Evidence):
 
     @functools.cached_property
     def axes(self) -> View:
-        """Coordinates on the templates' own principal axes."""
+        """Coordinates on the templates' own principal axes, and their length, which may tell too."""
         rows = self.templates.copies[0]
         axes, variances = linear.principal_axes(rows[: self.known], linear.MAX_AXES)
-        return self._principal(rows[None] @ axes[:, : linear.signal_rank(variances, 128)])
+        lengths = np.log(np.linalg.norm(self.stored, axis=1, keepdims=True))
+        lengths *= np.float32(np.sqrt(variances[0]) / max(lengths[: self.known].std(), 1e-4))
+        coordinates = rows @ axes[:, : linear.signal_rank(variances, 128)]
+        return self._principal(np.hstack([coordinates, lengths])[None])
 
 
 class InformedEvidence(Evidence):

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 from nfr_jax.evaluation import splits
+from nfr_jax.evaluation.attacker import attackers
 from nfr_jax.evaluation.attacks import Outcomes, attack, check_settings
 from nfr_jax.evaluation.evidence import UninformedEvidence
 from nfr_jax.experiments import provenance, summary
@@ -22,6 +23,8 @@ def run(config: ConfigDict, data: Dataset, workdir: Path) -> dict[str, Any]:
     if not data.attributes:
         raise InputError("An audit needs labels, such as a gender column, beside the templates.")
     check_settings(config.attack)
+    if not any(UninformedEvidence.offers(one.view) for one in attackers(config.attack.attackers)):
+        raise InputError("Those attackers need the model, which an audit does not have.")
     fold_of = splits.assign_folds(derived_rng(config.seed, "folds"), data, config.folds)
     data = splits.usable_labels(data, fold_of)
     stages = Stages.open(workdir, data.digest(), config.seed, config.folds, config.attack.to_dict())

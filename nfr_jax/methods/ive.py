@@ -15,15 +15,21 @@ class Ive(Model):
 
     @classmethod
     def train(
-        cls, rng: np.random.Generator, data: Dataset, *, drop: int | None = None, step: int = 4
+        cls,
+        rng: np.random.Generator,
+        data: Dataset,
+        *,
+        drop: int | None = None,
+        share: float = 0.5,
+        step: int = 4,
     ) -> Params:
-        """Drops `drop` features (half, if None), `step` at a time."""
+        """Drops `drop` features, or else that `share` of them, `step` at a time."""
         from sklearn.ensemble import ExtraTreesClassifier
 
         width = data.embeddings.shape[1]
-        drop = width // 2 if drop is None else drop
+        drop = int(share * width) if drop is None else drop
         if not 0 <= drop < width or step < 1:
-            raise InputError(f"drop must be from 0 to {width - 1}, and step 1 or more.")
+            raise InputError(f"ive drops 0 to {width - 1} features, not {drop}, in steps from 1.")
         kept = np.arange(width)
         while (left := drop - (width - len(kept))) > 0:
             importance = np.zeros(len(kept))

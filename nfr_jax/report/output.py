@@ -76,8 +76,11 @@ def _image(plot: Plot, suffix: str) -> bytes:
 def _scope(results: Result) -> str:
     data, config = results["data"], results["config"]
     size = f"{data['samples']:,} images of {data['subjects']:,} people, {data['width']} values each"
+    source = Path(config["data"]["path"]).name
     if results["kind"] == "simulation":
-        return f"The model was fitted on {size}. On {results['device']}."
+        population = f"A population fitted to {source}" if source else "A made-up population"
+        return f"{population}. The model was fitted on {size}. On {results['device']}."
+    size = f"{source}: {size}" if source else size
     protocol = f", {config['protocol']} protocol" if results["kind"] == "study" else ""
     failed = f" {len(data['failures']):,} images gave no embedding." if data["failures"] else ""
     return f"{size}; {config['folds']} folds{protocol}. On {results['device']}.{failed}"
