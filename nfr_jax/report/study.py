@@ -6,6 +6,7 @@ from nfr_jax.report import paper_tables, privacy_tables, published, study_figure
 from nfr_jax.report.parts import Plot, Report, Result, Table, label, percent
 
 EER_BUDGET = 3  # times the unprotected EER, or one point more than it, for a recommendation
+HIDES = 0.8  # of the attackers' lead over chance may remain
 
 
 def of_study(results: Result) -> Report:
@@ -78,6 +79,24 @@ def _leaks(row: Result) -> str:
     return f"The best attacker reads {', '.join(found)}"
 
 
+def _pick(original: Result, protected: list[Result]) -> tuple[Result, str]:
+    """The row that the answer describes, and the advice."""
+    hiding = [row for row in protected if _leak(row) <= HIDES * _leak(original)]
+    if not hiding:
+        best = min(protected, key=_eer)
+        return best, f"None of these hides the attributes; {label(best)} recognises best."
+    budget = max(EER_BUDGET * _eer(original), _eer(original) + 0.01)
+    if affordable := [row for row in hiding if _eer(row) <= budget]:
+        pick = min(affordable, key=_leak)
+        advice = f"{label(pick)} leaks least of those with an EER up to {percent(budget)}."
+    else:
+        pick = min(hiding, key=_eer)
+        advice = f"{label(pick)} recognises best of those that hide much."
+    if (private := min(hiding, key=_leak)) is not pick:
+        advice += f" {label(private)} leaks least of all, at an EER of {percent(_eer(private), 2)}."
+    return pick, advice
+
+
 def _answer(rows: list[Result]) -> list[tuple[str, str]]:
     original, protected = rows[0], rows[1:]
     unprotected = f"Unprotected, the EER is {percent(_eer(original), 2)}."
@@ -85,19 +104,7 @@ def _answer(rows: list[Result]) -> list[tuple[str, str]]:
         return [("Recognition", unprotected), ("Leakage", "Not measured: the data has no labels.")]
     if not protected:
         return [("Recognition", unprotected), ("Leakage", f"{_leaks(original)}.")]
-    budget = max(EER_BUDGET * _eer(original), _eer(original) + 0.01)
-    affordable = [row for row in protected if _eer(row) <= budget]
-    pick = min(affordable, key=_leak) if affordable else min(protected, key=_eer)
-    reason = (
-        f"leaks least of those with an EER up to {percent(budget)}"
-        if affordable
-        else f"has the lowest EER; none stays under {percent(budget)}"
-    )
-    advice = f"{label(pick)} {reason}."
-    if _leak(pick) > 0.75 * _leak(original):
-        advice = f"None of these hides the attributes at a fair price. {advice}"
-    if (private := min(protected, key=_leak)) is not pick:
-        advice += f" {label(private)} leaks least of all, at an EER of {percent(_eer(private), 2)}."
+    pick, advice = _pick(original, protected)
     if all(row["method"] != "nfr_eq" for row in rows):
         advice += " The default method, nfr_eq, was not part of this run."
     cosine = np.mean(pick["inversion"]["cosine"]["1"])
