@@ -10,7 +10,7 @@ from nfr_jax.parallel import cores, spans, thread_map
 
 PROBE_BLOCK = 256
 BLOCK_PAIRS = 1 << 18
-THREAD_BYTES = 1 << 23  # less work than this does not pay for a thread
+THREAD_BYTES = 1 << 28  # comparing less than this does not pay for a thread
 
 Blocks = Iterator[tuple[slice, slice, np.ndarray]]
 
@@ -60,7 +60,8 @@ class CpuMatcher:
     def _each_share(self, reduce: Callable[[Blocks], object], probes: np.ndarray) -> list:
         """Gives each thread a share of the blocks of distances."""
         packed = self.layout.pack(probes)
-        threads = int(np.clip(len(probes) * self.packed.nbytes // THREAD_BYTES, 1, cores()))
+        work = max(len(probes), 8) * self.packed.nbytes  # a few probes wait on memory
+        threads = max(1, min(work // THREAD_BYTES, cores()))
         height = min(len(probes), PROBE_BLOCK)
         width = min(BLOCK_PAIRS // max(height, 8), -(-len(self.packed) // threads))
         row_spans, column_spans = spans(len(probes), height), spans(len(self.packed), width)

@@ -26,8 +26,8 @@ def check_pairs(probes: int, references: int) -> None:
 
 def best_first(values: np.ndarray, positions: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
     """Each row's `top` highest values and their positions, the lower position first on a tie."""
-    order = np.lexsort((positions, -values))[:, :top]
-    return np.take_along_axis(values, order, 1), np.take_along_axis(positions, order, 1)
+    best = np.arange(len(values))[:, None], np.lexsort((positions, -values))[:, :top]
+    return values[best], positions[best]
 
 
 def _clipped(top: int, probes: int, references: int) -> int:

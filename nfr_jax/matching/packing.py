@@ -57,7 +57,7 @@ class Layout:
                 bits = np.packbits(templates[rows] & (1 << plane), axis=-1, bitorder="little")
                 packed[rows, plane, : bits.shape[-1]] = bits
 
-        thread_map(fill, self.batches(len(templates)))
+        thread_map(fill, self.batches(len(templates)), grain=8)
         return packed
 
     def unpack(self, packed: np.ndarray) -> np.ndarray:

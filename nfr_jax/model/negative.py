@@ -47,7 +47,7 @@ def _in_blocks(enlarge: Callable, params: Mapping, embeddings: np.ndarray, out: 
         block[: rows.stop - rows.start] = embeddings[rows]
         out[rows] = np.asarray(_forward(enlarge, params, block))[: rows.stop - rows.start]
 
-    thread_map(fill, spans(len(embeddings), BLOCK_ROWS))
+    thread_map(fill, spans(len(embeddings), BLOCK_ROWS), grain=4)
 
 
 class NegativeModel(Model):
@@ -106,7 +106,7 @@ class NegativeModel(Model):
         def fill(rows: slice) -> None:
             out[rows] = templates.negate(positives[rows], randomness.draws(key, rows, length, bins))
 
-        thread_map(fill, spans(len(positives), randomness.ROWS))
+        thread_map(fill, spans(len(positives), randomness.ROWS), grain=4)
         return out
 
     @functools.cached_property

@@ -6,6 +6,7 @@ from nfr_jax.report import paper_tables, privacy_tables, published, study_figure
 from nfr_jax.report.parts import Plot, Report, Result, Table, label, percent
 
 EER_BUDGET = 3  # times the unprotected EER, or one point more than it, for a recommendation
+TIE = 0.05  # of the way from chance to certainty; closer than this, the lower EER wins
 HIDES = 0.8  # of the attackers' lead over chance may remain
 
 
@@ -87,8 +88,9 @@ def _pick(original: Result, protected: list[Result]) -> tuple[Result, str]:
         return best, f"None of these hides the attributes; {label(best)} recognises best."
     budget = max(EER_BUDGET * _eer(original), _eer(original) + 0.01)
     if affordable := [row for row in hiding if _eer(row) <= budget]:
-        pick = min(affordable, key=_leak)
-        advice = f"{label(pick)} leaks least of those with an EER up to {percent(budget)}."
+        least = min(map(_leak, affordable))
+        pick = min((row for row in affordable if _leak(row) <= least + TIE), key=_eer)
+        advice = f"{label(pick)} is the best trade of those with an EER up to {percent(budget)}."
     else:
         pick = min(hiding, key=_eer)
         advice = f"{label(pick)} recognises best of those that hide much."
