@@ -127,6 +127,7 @@ def test_a_sweep_draws_its_figure(nfr, tmp_path):
     assert nfr("--config=demo:quick", *lengths, *flags, f"--workdir={tmp_path}")[0] == 0
     _, short, long = results(tmp_path)["rows"]
     assert np.mean(long["eer"]) < np.mean(short["eer"])
+    assert short["theory"]["eer_from_longest"] == pytest.approx(short["eer"], abs=0.05)
     assert long["linkage"]["two_models"]["d_sys"] < long["linkage"]["two_models_known"]["d_sys"]
     assert (tmp_path / "figures/sweep_nfr_eq_k3.png").exists()
     assert "Table III as published, not measured here" in (tmp_path / "report.html").read_text()

@@ -37,6 +37,9 @@ def of_study(
             }
             for name, attacks in row["attacks"].items()
         }
+    for row in summaries:
+        if "theory" in row:
+            row["theory"]["eer_from_longest"] = _from_longest(row, summaries, measured)
     return {"roc_fmr": ROC_FMRS.tolist(), "rows": summaries}
 
 
@@ -103,6 +106,18 @@ def _theory(folds: list[Result], bins: int, target_eer: float) -> Result:
         "predicted": planner.predict(pooled, bins).masses[:, window].tolist(),
         "recommended_length": shortest and shortest.length,
     }
+
+
+def _from_longest(row: Result, rows: list[Result], measured: list[list[Result]]) -> list[float]:
+    """The EER that the planner gives for this row's L from the longest template of its kind."""
+
+    def kind(other: Result) -> tuple:
+        return other["method"], other["settings"] | {"length": 0}
+
+    alike = [place for place, other in enumerate(rows) if kind(other) == kind(row)]
+    longest = measured[max(alike, key=lambda place: rows[place]["settings"]["length"])]
+    bins, length = row["settings"]["bins"], row["settings"]["length"]
+    return [planner.predict(fold["histograms"]["positive"], bins, length).eer for fold in longest]
 
 
 def _means(*lists: list[float]) -> list[float]:

@@ -84,14 +84,16 @@ def planner(rows: list[Result], target: float) -> Table:
         "planner",
         "Planner: predicted and measured EER",
         "Predicted by equation 4 from the scores of positive templates, without sampling. The last "
-        "column assumes that a shorter template keeps some of this one's symbols.",
-        ["Template", "Measured", "Predicted", "Gap (points)", f"Least L for EER {percent(target)}"],
+        "two columns assume that a shorter template keeps some of a longer one's symbols.",
+        ["Template", "Measured", "Predicted", "Gap (points)"]
+        + ["Predicted from the longest L", f"Least L for EER {percent(target)}"],
         [
             [
                 row["label"],
                 spread(row["eer"], 2),
                 spread(row["theory"]["eer"], 2),
                 f"{100 * (np.mean(row['theory']['eer']) - np.mean(row['eer'])):+.2f}",
+                spread(row["theory"]["eer_from_longest"], 2),
                 str(row["theory"]["recommended_length"] or "not reached"),
             ]
             for row in rows

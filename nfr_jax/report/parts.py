@@ -68,5 +68,5 @@ def best_attack(best: Result) -> str:
 def attacker_names(attacks: Result, paper_only: bool = False) -> dict[str, str]:
     """The attackers of one attribute with their names for tables, the paper's four first."""
     names = {key: name for key, name in ATTACKER_NAMES.items() if key in attacks}
-    others = {key: key.replace("_", " ") for key in attacks if key not in names}
+    others = {key: key.replace("_", " ") for key in sorted(attacks) if key not in names}
     return names if paper_only else names | others

@@ -41,7 +41,7 @@ def attackers(rows: list[Result]) -> Table:
         best = row["best"][name]
         accuracies = [percent(np.mean(row["attacks"][name][key])) for key in names]
         pic = [MISSING if best["pic"] is None else f"{best['pic']:.2f}"] if "pic" in best else []
-        return [label(row), name, *accuracies, names[best["attacker"]], *pic]
+        return [label(row), name, *pic, names[best["attacker"]], *accuracies]
 
     return Table(
         "attackers",
@@ -50,7 +50,7 @@ def attackers(rows: list[Result]) -> Table:
         "principal axes, or use the model to rebuild the embedding or to score labelled probes. "
         "PIC, where shown, is the relative rise in the best attacker's error less that in EER: "
         "above 0, privacy gains more than recognition loses.",
-        ["Template", "Attribute", *names.values(), "Best", *(["PIC"] if "eer" in rows[0] else [])],
+        ["Template", "Attribute", *(["PIC"] if "eer" in rows[0] else []), "Best", *names.values()],
         [cells(row, name) for name in rows[0]["attacks"] for row in rows],
     )
 

@@ -108,7 +108,7 @@ def _answer(rows: list[Result]) -> list[tuple[str, str]]:
         return [("Recognition", unprotected), ("Leakage", f"{_leaks(original)}.")]
     pick, advice = _pick(original, protected)
     if all(row["method"] != "nfr_eq" for row in rows):
-        advice += " The default method, nfr_eq, was not part of this run."
+        advice += " The compare config adds the default method, nfr_eq."
     cosine = np.mean(pick["inversion"]["cosine"]["1"])
     return [
         ("Which method to pick", advice),
