@@ -60,7 +60,7 @@ class UninformedEvidence(Evidence):
 
     @functools.cached_property
     def axes(self) -> View:
-        """Coordinates on the templates' own principal axes, and their length, which may tell too."""
+        """Coordinates on the templates' own principal axes, and their length, which may tell."""
         rows = self.templates.copies[0]
         axes, variances = linear.principal_axes(rows[: self.known], linear.MAX_AXES)
         lengths = np.log(np.linalg.norm(self.stored, axis=1, keepdims=True))
