@@ -128,7 +128,8 @@ def train(
 ) -> Network:
     """A network that has learnt to tell apart the people numbered in `labels`."""
     network = Network(rng, inputs.shape[1], length, int(labels.max()) + 1)
-    graph, weights, statistics = nnx.split(network, nnx.Param, nnx.BatchStat)
+    graph = nnx.graphdef(network)
+    weights, statistics = nnx.state(network, nnx.Param), nnx.state(network, nnx.BatchStat)
     state = weights, statistics, jax.jit(optax.adadelta(**ADADELTA).init)(weights)
     size = min(batch_size, len(inputs))
     for _ in range(epochs):

@@ -63,4 +63,4 @@ class Layout:
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         """The templates that `pack` was given."""
         bits = np.unpackbits(packed, axis=-1, count=self.length, bitorder="little")
-        return np.sum(bits << np.arange(self.shape[0], dtype=np.uint8)[:, None], 1, np.uint8)
+        return (1 << np.arange(self.shape[0], dtype=np.uint8)) @ bits
