@@ -219,7 +219,7 @@ def test_unusable_weights_and_a_missing_extra(extractor, photos, tmp_path, monke
         with pytest.raises(InputError, match=message):
             read_input(photos[0], extractor)
     monkeypatch.setitem(sys.modules, "dlib", None)
-    with pytest.raises(InputError, match=r"nfr-jax\[faces\]"):
+    with pytest.raises(InputError, match=r"install .*\[faces\]"):
         read_input(photos[0], extractor)
 
 
