@@ -1,7 +1,7 @@
 """The CPU kernels, compiled by Numba once and kept on disk.
 
-The inner tile is written as portable LLVM vector code, because neither XLA nor LLVM's vectoriser
-keeps sixteen popcount sums in 512-bit registers. LLVM lowers it for whatever processor it finds.
+The inner tile is written as portable LLVM vector code, so that its sixteen popcount sums stay in
+512-bit registers. LLVM lowers it for whatever processor it finds.
 """
 
 import functools
