@@ -15,6 +15,7 @@ import nfr_jax
 from nfr_jax import metrics
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.load import load_dataset
+from nfr_jax.data.people import photo_counts, photo_numbers
 from nfr_jax.evaluation import splits
 from nfr_jax.evaluation.attacks import attack
 from nfr_jax.evaluation.evidence import InformedEvidence
@@ -25,17 +26,10 @@ from nfr_jax.report.parts import percent, spread
 FMR = 1e-3
 
 
-def photo_numbers(subjects):
-    """Each row's place among its person's photos, and how many photos that person has."""
-    _, person, counts = np.unique(subjects, return_inverse=True, return_counts=True)
-    order = np.argsort(person, kind="stable")
-    place = np.arange(len(order)) - np.searchsorted(person[order], person[order])
-    return place[np.argsort(order)], counts[person]
-
-
 def small_sets(data, settings):
     """Five folds, with the method's people cut down. The attackers keep all of theirs."""
-    rng, (place, photos) = np.random.default_rng(0), photo_numbers(data.subjects)
+    rng = np.random.default_rng(0)
+    place, photos = photo_numbers(data.subjects), photo_counts(data.subjects)
     fold_of, key = splits.assign_folds(rng, data, 5), jax.random.key(0)
     roles = [splits.split(rng, data, fold_of, fold, "disjoint") for fold in range(5)]
     settings.attackers = ("axes_qda", "axes_svm", "reconstruction_qda", "scores")
@@ -65,7 +59,7 @@ def deployed(data, method, seed, folder):
     people = np.random.default_rng(seed).permutation(np.unique(data.subjects))
     fitted = np.isin(data.subjects, people[::2])
     train, unseen = data.take(fitted), data.take(~fitted)
-    place, _ = photo_numbers(unseen.subjects)
+    place = photo_numbers(unseen.subjects)
     enrolled, probes = unseen.take(place > 0), unseen.take(place == 0)
     if method == "none":
         names = np.unique(enrolled.subjects)

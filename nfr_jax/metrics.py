@@ -6,6 +6,7 @@ also be a histogram: that gives the exact result for any number of pairs.
 
 import bisect
 import dataclasses
+import math
 import warnings
 from typing import NamedTuple
 
@@ -103,6 +104,11 @@ def fmr_threshold(*, impostor: Given, fmr: float) -> float:
         scores.values, True, key=lambda value: scores.accepted(value) / scores.total <= fmr
     )
     return float(scores.values[first] if first < len(scores.values) else _above(scores.values[-1]))
+
+
+def fmr_of_one(fpir: float, size: int) -> float:
+    """The FMR at which a stranger matches any of `size` independent people with chance `fpir`."""
+    return -math.expm1(math.log1p(-fpir) / size)
 
 
 def eer(*, genuine: Given, impostor: Given) -> float:

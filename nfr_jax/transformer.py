@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nfr_jax.errors import InputError, unknown
+from nfr_jax.model.negative import NegativeModel
 from nfr_jax.model.registry import DEFAULT_METHOD, fit, method_class
 
 OUTPUTS = ("reference", "probe")
@@ -54,7 +55,7 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         rows = validate_data(self, X, dtype=np.float32)
         people = y if subjects is None else subjects
         if people is None:
-            if hasattr(method_class(self.method), "enlarge"):
+            if issubclass(method_class(self.method), NegativeModel):
                 raise InputError(
                     f"{self.method} learns from identities: pass them as y or subjects."
                 )

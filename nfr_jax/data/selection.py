@@ -6,6 +6,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from nfr_jax.data.columns import plain_name
+from nfr_jax.data.people import sample_rows
 from nfr_jax.errors import InputError, unknown
 
 
@@ -14,17 +15,8 @@ def kept_rows(subjects: np.ndarray, config: ConfigDict) -> np.ndarray:
     for key in ("subjects", "per_subject"):
         if config.data[key] < 0:
             raise InputError(f"data.{key} must be 0 (all) or more, not {config.data[key]}.")
-    random = np.random.default_rng(config.seed)
-    _, person, counts = np.unique(subjects, return_inverse=True, return_counts=True)
-    person_rank = random.permutation(len(counts))[person]
-    shuffled = random.permutation(len(person))
-    grouped = shuffled[np.argsort(person[shuffled], kind="stable")]
-    image_rank = np.empty_like(grouped)
-    image_rank[grouped] = np.arange(len(grouped)) - np.repeat(counts.cumsum() - counts, counts)
-    everything = len(subjects)
-    return (person_rank < (config.data.subjects or everything)) & (
-        image_rank < (config.data.per_subject or everything)
-    )
+    people, photos = (config.data[key] or len(subjects) for key in ("subjects", "per_subject"))
+    return sample_rows(np.random.default_rng(config.seed), subjects, people, photos)
 
 
 def kept_attributes(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 
@@ -85,7 +86,7 @@ def fitted(rng: np.random.Generator, data: Dataset) -> Population:
     """The population whose groups and covariances are those of `data`, at unit length."""
     from sklearn.mixture import GaussianMixture
 
-    faces = data.embeddings / np.linalg.norm(data.embeddings, axis=1, keepdims=True)
+    faces = unit(data.embeddings)
     _, person, images = np.unique(data.subjects, return_inverse=True, return_counts=True)
     if np.sum(images > 1) < 20:
         raise InputError("Fitting a population needs 20 people with two or more images.")

@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from nfr_jax.data.people import photo_numbers
 from nfr_jax.errors import InputError
 
 Params = Mapping[str, jax.Array | np.ndarray]
@@ -129,6 +130,5 @@ def _sample(rng: np.random.Generator, subjects: np.ndarray) -> tuple[np.ndarray,
     people = numbers[people]
     order = rng.permutation(np.flatnonzero(people >= 0))
     order = order[np.argsort(people[order], kind="stable")]
-    image = np.arange(len(order)) - np.searchsorted(people[order], people[order])
-    order = order[image < MAX_IMAGES]
+    order = order[photo_numbers(people[order]) < MAX_IMAGES]
     return order, people[order]

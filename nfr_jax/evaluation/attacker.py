@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nfr_jax import plugins
+from nfr_jax.data.people import photo_counts
 from nfr_jax.errors import unknown
 
 PACKAGE = "nfr_jax.evaluation.attackers"
@@ -53,11 +54,11 @@ class View:
         seed: int,
     ) -> Task:
         """The task of labelling rows `test` from rows `train`, given all labels and subjects."""
-        _, person, images = np.unique(subjects[train], return_inverse=True, return_counts=True)
+        weights = photo_counts(subjects[train]) ** -0.7
         copies, unlabelled = self.copies[:, train], self.copies[0, test]
         if self.pairwise:
             copies, unlabelled = copies.take(train, axis=-1), unlabelled.take(train, axis=-1)
-        return Task(copies[0], labels[train], unlabelled, copies, images[person] ** -0.7, seed)
+        return Task(copies[0], labels[train], unlabelled, copies, weights, seed)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

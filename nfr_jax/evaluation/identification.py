@@ -54,7 +54,7 @@ def identification_row(
         predicted: the theory's score distributions. It takes comparisons to be independent.
     """
     genuine, impostor = predicted["genuine"], predicted["impostor"]
-    threshold = metrics.fmr_threshold(impostor=impostor, fmr=-np.expm1(np.log1p(-fpir) / size))
+    threshold = metrics.fmr_threshold(impostor=impostor, fmr=metrics.fmr_of_one(fpir, size))
     first, strangers = mates > rivals[: len(mates)], rivals[len(mates) :]  # a tie is a miss
 
     def none_reach(score: Any, count: int) -> np.ndarray:

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.people import photo_counts
 from nfr_jax.errors import InputError, unknown
 
 PROTOCOLS = ("disjoint", "paper")
@@ -40,8 +41,7 @@ def deal(
 
 def repeated(subjects: np.ndarray) -> np.ndarray:
     """Whether each row's person has two or more images."""
-    _, person, images = np.unique(subjects, return_inverse=True, return_counts=True)
-    return images[person] >= 2
+    return photo_counts(subjects) >= 2
 
 
 def hold_back(rng: np.random.Generator, subjects: np.ndarray) -> np.ndarray:

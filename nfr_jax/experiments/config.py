@@ -57,11 +57,25 @@ def default_config() -> ConfigDict:
     ).lock()
 
 
-def make_quick(config: ConfigDict, people: int = 1200) -> None:
+def paper_config(source: str, name: str, argument: str) -> ConfigDict:
+    """The paper's study, with its protocol and settings, on one of its two data sets."""
+    config = default_config()
+    config.title = f"The paper's study on {name}"
+    config.data.update(source=source, path=f"data/{source}", per_subject=0)
+    config.grid.nfr.bins = (3, 4)
+    config.protocol = "paper"
+    config.published = source
+    if is_quick(argument):
+        make_quick(config)
+        config.data.update(subjects=200, per_subject=4)
+    return config
+
+
+def make_quick(config: ConfigDict) -> None:
     """Shrinks a study to minutes. Its figures show that the pipeline works, and no more."""
     config.title += " (quick)"
     config.folds = 3
-    config.data.subjects = people
+    config.data.subjects = 1200
     config.attack.update(trials=4, inner_folds=2, sample=500)
     config.options.nfr.epochs = 20
 
@@ -76,11 +90,11 @@ def is_quick(argument: str) -> bool:
 def chosen_options(config: ConfigDict, method: str) -> dict[str, Any]:
     """The options of `method` that the configuration moves from their defaults."""
     method_class(method)  # names a mistyped method
-    defaults = _options(method)
+    defaults = ConfigDict(_options(method))
     return {
         name: value
         for name, value in config.options[method].items()
-        if value is not None and value != ConfigDict(defaults)[name]
+        if value is not None and value != defaults[name]
     }
 
 

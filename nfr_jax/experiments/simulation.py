@@ -19,7 +19,6 @@ from nfr_jax.data import synthetic
 from nfr_jax.data.load import load_dataset
 from nfr_jax.errors import InputError
 from nfr_jax.evaluation import identification
-from nfr_jax.evaluation.verification import ROC_FMRS
 from nfr_jax.experiments import hosts, provenance
 from nfr_jax.experiments.config import chosen_options
 from nfr_jax.experiments.stages import derived_key, derived_rng, derived_seed
@@ -66,7 +65,7 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     rivals = np.maximum.accumulate(hosts.gathered(own.rivals).max(0))
     measured = planner.Prediction(counts[0]).scores
     predicted = planner.predict(counts[1], model.layout.bins).scores
-    fmrs = np.geomspace(1e-9, 1, len(ROC_FMRS))
+    fmrs = np.geomspace(1e-9, 1, 51)
     return provenance.header("simulation", config, train) | {
         "model": {"method": model.method, "options": dict(model.options)},
         "pairs": {kind: int(side.total) for kind, side in measured.items()},

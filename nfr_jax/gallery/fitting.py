@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.people import sample_rows
 from nfr_jax.errors import InputError
 from nfr_jax.evaluation.splits import hold_back
 from nfr_jax.gallery import thresholds
@@ -32,7 +33,8 @@ def fit_calibrated(
     held = hold_back(rng, data.subjects)
     model = fit_dataset(data.take(~held), method, None, options)
     assert isinstance(model, NegativeModel)
-    calibration = calibrate(model, _sample(rng, data.take(held))) | {"fmr": fmr}
+    compared = np.flatnonzero(held)[sample_rows(rng, data.subjects[held], MAX_PEOPLE, PHOTOS)]
+    calibration = calibrate(model, data.take(compared)) | {"fmr": fmr}
     return dataclasses.replace(model, calibration=calibration)
 
 
@@ -43,11 +45,3 @@ def calibrate(model: NegativeModel, held_back: Dataset) -> dict[str, Any]:
     probes = model.probe(held_back.embeddings)
     counts = model.index(references).histograms(probes, held_back.subjects, subjects)
     return {"people": len(subjects), "impostor": counts[1].tolist()}
-
-
-def _sample(rng: np.random.Generator, data: Dataset) -> Dataset:
-    people, person = np.unique(data.subjects, return_inverse=True)
-    person = rng.permutation(len(people))[person]
-    order = np.lexsort((rng.random(len(data)), person))
-    photo = np.arange(len(order)) - np.searchsorted(person[order], person[order])
-    return data.take(order[(photo < PHOTOS) & (person[order] < MAX_PEOPLE)])

@@ -1,7 +1,6 @@
 """Decision thresholds from the impostor scores of people that the model never saw."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from statistics import NormalDist
 from typing import Any
@@ -39,7 +38,7 @@ def check_fmr(fmr: float) -> None:
 
 def for_gallery(calibration: Mapping[str, Any], size: int = 1) -> Threshold:
     """The threshold at which a stranger matches any of `size` people at the calibrated FMR."""
-    fmr = -math.expm1(math.log1p(-calibration["fmr"]) / max(size, 1))
+    fmr = metrics.fmr_of_one(calibration["fmr"], max(size, 1))
     return for_fmr(Scores.of_histogram(calibration["impostor"]), calibration["people"], fmr)
 
 

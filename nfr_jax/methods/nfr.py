@@ -8,6 +8,7 @@ import numpy as np
 
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.people import photo_counts
 from nfr_jax.errors import InputError, unknown
 from nfr_jax.model.base import Params
 from nfr_jax.model.negative import NegativeModel, check_form
@@ -35,9 +36,8 @@ class Nfr(NegativeModel):
             raise unknown("loss", loss, network.LOSSES)
         if epochs < 1 or batch_size < 2:
             raise InputError("Training needs epochs of 1 or more and a batch_size of 2 or more.")
-        _, people, images = np.unique(data.subjects, return_inverse=True, return_counts=True)
-        rows = images[people] >= 2
-        kept, labels = np.unique(people[rows], return_inverse=True)
+        rows = photo_counts(data.subjects) >= 2
+        kept, labels = np.unique(data.subjects[rows], return_inverse=True)
         if not 2 <= len(kept) <= MAX_SOFTMAX // length:
             raise InputError(
                 f"nfr trains on 2 to {MAX_SOFTMAX // length:,} people with two or more images "

@@ -43,9 +43,9 @@ def series(number: int, variant: int = 0) -> dict[str, Any]:
     }
 
 
-def plain_ticks(axis: Axis, steps: tuple[float, ...] = (1,)) -> None:
+def plain_ticks(axis: Axis) -> None:
     """Ordinary numbers on a logarithmic axis."""
-    axis.set_major_locator(ticker.LogLocator(subs=steps))
+    axis.set_major_locator(ticker.LogLocator(subs=(1,)))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())
 

@@ -70,8 +70,7 @@ def theory(rows: list[Result]) -> Plot:
 
 
 def sweep(rows: list[Result], original: Result) -> Plot:
-    """Figures 3 to 6, for rows of one method and one k."""
-    rows = sorted(rows, key=lambda row: row["settings"]["length"])
+    """Figures 3 to 6, for rows of one method and one k, from short to long."""
     lengths = [row["settings"]["length"] for row in rows]
     figure, panels = drawing.panels(1 + len(original["best"]), columns=2, width=3.8)
     eers = 100 * np.array([row["eer"] for row in rows])

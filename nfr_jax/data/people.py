@@ -1,0 +1,28 @@
+"""Rows grouped by their person."""
+
+import numpy as np
+
+
+def photo_counts(subjects: np.ndarray) -> np.ndarray:
+    """For each row, how many rows its person has."""
+    _, person, counts = np.unique(subjects, return_inverse=True, return_counts=True)
+    return counts[person]
+
+
+def photo_numbers(subjects: np.ndarray) -> np.ndarray:
+    """For each row, how many rows of its person come before it."""
+    order = np.argsort(subjects, kind="stable")
+    grouped, numbers = subjects[order], np.empty_like(order)
+    numbers[order] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
+    return numbers
+
+
+def sample_rows(
+    rng: np.random.Generator, subjects: np.ndarray, people: int, photos: int
+) -> np.ndarray:
+    """A random mask of at most `people` people, and `photos` rows of each."""
+    names, person = np.unique(subjects, return_inverse=True)
+    kept = rng.permutation(len(names))[person] < people
+    shuffled = rng.permutation(len(person))
+    kept[shuffled] &= photo_numbers(person[shuffled]) < photos
+    return kept
