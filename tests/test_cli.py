@@ -45,6 +45,14 @@ def test_mistakes_get_a_short_hint(args, hint, nfr):
     assert len(errors.splitlines()) <= 2
 
 
+def test_a_model_under_a_tilde_is_not_overwritten(nfr, people, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_embeddings("in.npz", people)
+    (tmp_path / "m").write_text("in use")
+    assert "exists" in nfr("fit", "--input=in.npz", "--model=~/m")[2]
+    assert (tmp_path / "m").read_text() == "in use"
+
+
 def test_help_is_short(nfr):
     status, out, _ = nfr("--help")
     assert status == 0

@@ -11,11 +11,11 @@ from nfr_jax.text import printable
 
 def subjects(flags: FlagValues) -> Outcome:
     """Lists everybody."""
-    names = Store(Path(flags.gallery).expanduser()).subjects()
+    names = Store(Path(flags.gallery)).subjects()
     return Outcome({"subjects": names}, "\n".join(map(printable, names)))
 
 
 def remove(flags: FlagValues) -> Outcome:
     """Erases one person."""
-    Store(Path(flags.gallery).expanduser()).remove(flags.subject)
+    Store(Path(flags.gallery)).remove(flags.subject)
     return Outcome({"removed": flags.subject}, printable(f"Removed {flags.subject}."))

@@ -50,7 +50,7 @@ def audit(flags: FlagValues) -> Outcome:
 
 def _workdir(flags: FlagValues, name: str) -> Path:
     """Made at once, so that a folder that cannot be written fails before the work."""
-    workdir = Path(flags.workdir or Path("runs", name)).expanduser()
+    workdir = Path(flags.workdir or Path("runs", name))
     workdir.mkdir(parents=True, exist_ok=True)
     return workdir
 

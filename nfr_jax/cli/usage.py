@@ -1,8 +1,10 @@
 """The verbs and their flags. A verb's module is imported only when it runs."""
 
 import dataclasses
+import functools
 import pkgutil
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -34,15 +36,23 @@ class Verb:
         return pkgutil.resolve_name(f"nfr_jax.cli.{self.target}")
 
 
+class _PathParser(flags.ArgumentParser):
+    """Expands a leading ~, which shells leave alone in --flag=~/file."""
+
+    def parse(self, argument: str) -> str:
+        return argument and str(Path(argument).expanduser())
+
+
+_PATH = functools.partial(flags.DEFINE, _PathParser())
 _TEXT, _SWITCH, _FRACTION = flags.DEFINE_string, flags.DEFINE_bool, flags.DEFINE_float
 FLAGS: dict[str, tuple[Callable, Any, str]] = {
     "config": (_TEXT, "", "a config's name or file, with :quick; --config.KEY=VALUE sets a key"),
-    "workdir": (_TEXT, "", "where results go (runs/NAME)"),
-    "input": (_TEXT, "", "an embeddings file, a photo, or a folder of person/photo"),
-    "labels": (_TEXT, "", "a table of subjects or attributes for the input"),
-    "output": (_TEXT, "", "the file to write"),
-    "model": (_TEXT, "", "a model file"),
-    "gallery": (_TEXT, "", "a gallery file"),
+    "workdir": (_PATH, "", "where results go (runs/NAME)"),
+    "input": (_PATH, "", "an embeddings file, a photo, or a folder of person/photo"),
+    "labels": (_PATH, "", "a table of subjects or attributes for the input"),
+    "output": (_PATH, "", "the file to write"),
+    "model": (_PATH, "", "a model file"),
+    "gallery": (_PATH, "", "a gallery file"),
     "subject": (_TEXT, "", "a person's name; for enroll, whom all of the input shows"),
     "replace": (_SWITCH, False, "replace a known person's template, or an existing model"),
     "top": (flags.DEFINE_integer, 5, "candidates shown (5)"),
