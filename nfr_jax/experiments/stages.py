@@ -52,7 +52,7 @@ class Stages:
         """Stages that depend on `shared`, on the libraries, and on the code: forks edit it."""
         package = Path(nfr_jax.__file__).parent
         files = [file for part in COMPUTING for file in sorted((package / part).rglob("*.py"))]
-        code = [file.read_text("utf-8") for file in (*files, package / "metrics.py")]
+        code = [file.read_text("utf-8") for file in (*files, *sorted(package.glob("*.py")))]
         return cls(workdir / "stages", _digest([shared, code, versions(), jax.default_backend()]))
 
     def result(self, name: Any, compute: Callable[[], Any]) -> Any:
