@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import Result, faces, seconds, timed
-from nfr_jax.data.read import write_embeddings
+from nfr_jax.data.files.embeddings import write_embeddings
 
 NFR = [sys.executable, str(Path(__file__).parents[1] / "launch.py")]
 # A child starts with its parent's peak memory, so a small process in between measures it.

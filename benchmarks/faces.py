@@ -14,10 +14,10 @@ from tabulate import tabulate
 import nfr_jax
 from nfr_jax import metrics
 from nfr_jax.core.vectors import unit
-from nfr_jax.data.load import load_dataset
 from nfr_jax.data.people import photo_counts, photo_numbers
+from nfr_jax.data.selection import load_dataset
 from nfr_jax.evaluation import splits
-from nfr_jax.evaluation.attacks import attack
+from nfr_jax.evaluation.attack_stage import attack
 from nfr_jax.evaluation.evidence import InformedEvidence
 from nfr_jax.evaluation.verification import all_scores, pair_scores
 from nfr_jax.experiments.config import default_config

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 import nfr_jax
-from nfr_jax.data import synthetic
+from nfr_jax.data import generated
 
 LENGTH = 4096
 
@@ -44,7 +44,7 @@ def seconds(function, repeats=5):
 
 def faces(people, images=1, seed=0):
     """128-d faces, always from one population."""
-    population = synthetic.made_up(np.random.default_rng(0), 128, 0.75)
+    population = generated.made_up(np.random.default_rng(0), 128, 0.75)
     return population.sample(np.random.default_rng([1, seed]), people, images)
 
 

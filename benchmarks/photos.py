@@ -6,9 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.measure import Result, timed
-from nfr_jax.data.config import extractor_config
-from nfr_jax.data.faces.settings import LANDMARKS, NETWORK
-from nfr_jax.data.inputs import read_input
+from nfr_jax.data.file_or_folder import read_input
+from nfr_jax.faces.settings import LANDMARKS, NETWORK, extractor_config
 
 
 def peer(photos, weights):

@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from benchmarks.measure import Result, faces, seconds
 from nfr_jax import read_embeddings
-from nfr_jax.data.read import write_embeddings
+from nfr_jax.data.files.embeddings import write_embeddings
 
 
 def compare(folder, count):

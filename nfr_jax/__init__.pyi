@@ -2,7 +2,7 @@ from . import metrics as metrics
 from . import planner as planner
 from .core.templates import nhd as nhd
 from .data.dataset import Dataset as Dataset
-from .data.read import read_embeddings as read_embeddings
+from .data.files.embeddings import read_embeddings as read_embeddings
 from .errors import InputError as InputError
 from .evaluation.export import export_scores as export_scores
 from .gallery.fitting import fit_calibrated as fit_calibrated

@@ -33,10 +33,10 @@ def real_data():
 @pytest.fixture(scope="session")
 def people():
     """Synthetic faces of 300 people, four each, with a planted gender and age."""
-    from nfr_jax.data import synthetic
+    from nfr_jax.data import generated
 
     rng = np.random.default_rng(0)
-    return synthetic.made_up(rng, width=32, noise=0.4).sample(rng, 300, 4)
+    return generated.made_up(rng, width=32, noise=0.4).sample(rng, 300, 4)
 
 
 @pytest.fixture(scope="session")

@@ -10,10 +10,10 @@ from sklearn.svm import SVC
 
 import nfr_jax
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.evaluation import privacy, protection, splits, tuning
+from nfr_jax.evaluation import leakage, protection, splits, tuning
+from nfr_jax.evaluation.attack_stage import attack, balanced_sample
 from nfr_jax.evaluation.attacker import attackers
 from nfr_jax.evaluation.attackers import svm
-from nfr_jax.evaluation.attacks import attack, balanced_sample
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEvidence
 from nfr_jax.experiments.config import default_config
 
@@ -108,25 +108,25 @@ def test_two_models_link_only_for_whoever_holds_both(people):
 
 
 def test_measures_by_hand():
-    assert privacy.suppression(0.8, 0.6) == pytest.approx(0.25)
-    assert privacy.pic(0.9, 0.7, 0.01, 0.015) == pytest.approx(2 - 0.5)
-    assert privacy.pic(1.0, 0.7, 0.01, 0.015) is None
-    assert privacy.d_sys(np.ones(5), np.zeros(5)) == 1
-    assert privacy.d_sys(np.arange(9), np.arange(9)) == 0
+    assert leakage.suppression(0.8, 0.6) == pytest.approx(0.25)
+    assert leakage.pic(0.9, 0.7, 0.01, 0.015) == pytest.approx(2 - 0.5)
+    assert leakage.pic(1.0, 0.7, 0.01, 0.015) is None
+    assert leakage.d_sys(np.ones(5), np.zeros(5)) == 1
+    assert leakage.d_sys(np.arange(9), np.arange(9)) == 0
     # In the upper bin LR = 3, so 2 LR / (1 + LR) - 1 = 0.5, on 0.75 of the mated mass.
-    assert privacy.d_sys(np.array([0, 1, 1, 1]), np.array([0, 0, 0, 1])) == 0.375
+    assert leakage.d_sys(np.array([0, 1, 1, 1]), np.array([0, 0, 0, 1])) == 0.375
 
 
 def test_balanced_accuracy_equals_scikit_learns():
     truth, guess = np.random.default_rng(0).choice(3, (2, 200), p=[0.7, 0.2, 0.1])
     expected = balanced_accuracy_score(truth, guess)
-    assert privacy.balanced_accuracy(truth, truth == guess) == pytest.approx(expected)
+    assert leakage.balanced_accuracy(truth, truth == guess) == pytest.approx(expected)
 
 
 def test_the_interval_counts_people_and_not_images():
     person = np.repeat(np.arange(400), 10)
     fold = (person, person % 2, person % 4 < 2)
-    low, high = privacy.confidence_interval(np.random.default_rng(0), [fold])
+    low, high = leakage.confidence_interval(np.random.default_rng(0), [fold])
     assert (high - low) / 2 == pytest.approx(1.96 * 0.5 / np.sqrt(400), rel=0.12)
 
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from nfr_jax.data.read import write_embeddings
+from nfr_jax.data.files.embeddings import write_embeddings
 
 
 @pytest.fixture(autouse=True)
@@ -65,9 +65,9 @@ def test_help_is_short(nfr):
     ("code", "absent"),
     [
         ("import nfr_jax; nfr_jax.fit, nfr_jax.Gallery", "tensorflow_datasets skopt matplotlib"),
-        ("import nfr_jax.cli.main, nfr_jax.cli.records", "jax numpy"),
-        ("import nfr_jax.cli.faces, nfr_jax.cli.configuration", "jax"),
-        ("import nfr_jax.cli.matching", "sklearn flax numba pandas"),
+        ("import nfr_jax.cli.main, nfr_jax.cli.verbs.records", "jax numpy"),
+        ("import nfr_jax.cli.verbs.embed, nfr_jax.cli.config_flags", "jax"),
+        ("import nfr_jax.cli.verbs.recognise", "sklearn flax numba pandas"),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(code, absent):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import trees
 
-from nfr_jax.data.read import write_embeddings
+from nfr_jax.data.files.embeddings import write_embeddings
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [

@@ -9,9 +9,9 @@ import pytest
 import trees
 from PIL import Image, ImageOps
 
-from nfr_jax.data.faces import settings
-from nfr_jax.data.inputs import read_input
+from nfr_jax.data.file_or_folder import read_input
 from nfr_jax.errors import InputError
+from nfr_jax.faces import settings
 
 dlib = pytest.importorskip("dlib")
 
@@ -29,7 +29,7 @@ def photos(real_data):
 @pytest.fixture
 def embedded(monkeypatch):
     """Collects the images that this process embeds."""
-    from nfr_jax.data.faces import pipeline
+    from nfr_jax.faces import pipeline
 
     contents, embed = [], pipeline.embed_image
     monkeypatch.setattr(pipeline, "embed_image", lambda c, e: contents.append(c) or embed(c, e))
@@ -68,7 +68,7 @@ def test_a_script_with_jax_and_no_main_guard_gets_the_published_rows(
 
 
 def test_the_network_equals_dlibs_own(extractor):
-    from nfr_jax.data.faces.resnet import ResNet
+    from nfr_jax.faces.resnet import ResNet
 
     weights = trees.dlib_weights() / settings.NETWORK
     chip = np.random.default_rng(0).integers(256, size=(150, 150, 3), dtype=np.uint8)
@@ -134,7 +134,7 @@ def test_odd_photos_are_embedded_or_listed(extractor, photos, tmp_path):
     ],
 )
 def test_choosing_among_faces(faces, main):
-    from nfr_jax.data.faces.detect import UnusableImage, choose
+    from nfr_jax.faces.detect import UnusableImage, choose
 
     boxes = [dlib.rectangle(left, 0, left + width, 20) for left, width in faces]
     if main is None:
@@ -145,7 +145,7 @@ def test_choosing_among_faces(faces, main):
 
 
 def test_a_bystander_is_not_taken_for_a_centred_person(extractor, photos, tmp_path, monkeypatch):
-    from nfr_jax.data.load import load_dataset
+    from nfr_jax.data.selection import load_dataset
 
     config = trees.make_config(tmp_path / "cache", monkeypatch)
     path = trees.write(tmp_path / "lfw/Ann/Ann_0001.jpg", b"")
@@ -173,7 +173,7 @@ def test_a_killed_run_resumes(extractor, photos, tmp_path, embedded):
     script = (
         "import os, sys\n"
         "from nfr_jax.data import config, inputs\n"
-        "from nfr_jax.data.faces import pipeline\n"
+        "from nfr_jax.faces import pipeline\n"
         "embed, lives = pipeline.embed_image, iter(range(18, -1, -1))\n"
         "pipeline.embed_image = lambda *a: embed(*a) if next(lives) else os.kill(os.getpid(), 9)\n"
         "extractor = config.extractor_config()\n"

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 import nfr_jax
 from nfr_jax import Gallery, InputError
 from nfr_jax.core.vectors import unit
-from nfr_jax.data import synthetic
-from nfr_jax.data.read import write_embeddings
+from nfr_jax.data import generated
+from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.gallery import thresholds
 from nfr_jax.gallery.fitting import calibrate
 from nfr_jax.gallery.store import FORMAT_VERSION, Store
@@ -256,7 +256,7 @@ def test_the_verbs(nfr, people, tmp_path):
 @pytest.mark.parametrize("method", ["nfr_eq", "nfr"])
 def test_extrapolated_thresholds_are_conservative_in_simulation(method):
     rng = np.random.default_rng(1)
-    population = synthetic.made_up(rng)
+    population = generated.made_up(rng)
     train, options = population.sample(rng, 300, 4), {"epochs": 8} if method == "nfr" else {}
     model = nfr_jax.fit(train.embeddings, train.subjects, method, 0, length=1024, **options)
     crowd = population.sample(rng, 8000, 1)

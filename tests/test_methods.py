@@ -20,7 +20,7 @@ from nfr_jax.core.vectors import unit
 from nfr_jax.enlargement import network
 from nfr_jax.evaluation.verification import all_scores, pair_scores
 from nfr_jax.methods.nfr import Nfr
-from nfr_jax.model import storage
+from nfr_jax.model import model_file
 from nfr_jax.model.registry import method_names
 
 KEY = jax.random.key(0)
@@ -218,9 +218,9 @@ def test_a_newer_or_damaged_model_is_refused(fitted, tmp_path):
     path = tmp_path / "model.npz"
     fitted("nfr_eq").save(path)
     arrays, whole = dict(np.load(path)), path.read_bytes()
-    newer = json.dumps({"format": storage.FORMAT_VERSION + 1})
-    changes = {"newer": {storage.HEADER: newer}, "damaged": {"edges": arrays["edges"].T}}
-    for cause, change in (changes | {"not a model": {storage.HEADER: "[]"}}).items():
+    newer = json.dumps({"format": model_file.FORMAT_VERSION + 1})
+    changes = {"newer": {model_file.HEADER: newer}, "damaged": {"edges": arrays["edges"].T}}
+    for cause, change in (changes | {"not a model": {model_file.HEADER: "[]"}}).items():
         np.savez(path, **arrays | change)
         with pytest.raises(InputError, match=cause):
             nfr_jax.load(path)

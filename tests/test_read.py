@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from nfr_jax.data import delimited, limits
-from nfr_jax.data.archive import read_arrays
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.read import read_embeddings, write_embeddings
+from nfr_jax.data.files import delimited, limits
+from nfr_jax.data.files.embeddings import read_embeddings, write_embeddings
+from nfr_jax.data.files.npz import read_arrays
 from nfr_jax.errors import InputError
 
 VALUES = np.array([[0.125, -1.5, 2.25], [0.5, 0.75, -0.25], [1, 0, 3], [0.25, 4, 0.5]], np.float32)
@@ -300,7 +300,7 @@ def test_writing_round_trips_and_reading_npz_stays_light(tmp_path):
     with pytest.raises(InputError, match="must end in .npz"):
         write_embeddings(tmp_path / "faces.csv", data)
     script = (
-        "import sys, nfr_jax.data.load, nfr_jax.data.inputs as inputs;"
+        "import sys, nfr_jax.data.selection, nfr_jax.data.file_or_folder as inputs;"
         "inputs.read_input(sys.argv[1], None);"
         "print({'pandas', 'pyarrow', 'jax', 'dlib', 'tensorflow_datasets'} & set(sys.modules))"
     )

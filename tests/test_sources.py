@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ml_collections import ConfigDict
 
-from nfr_jax.data.load import load_dataset
-from nfr_jax.data.selection import kept_rows
+from nfr_jax.data.selection import kept_rows, load_dataset
 from nfr_jax.data.sources import adience, colorferet
 from nfr_jax.errors import InputError
 

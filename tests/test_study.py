@@ -16,8 +16,8 @@ from scipy import stats
 import nfr_jax
 from nfr_jax.cli.main import main
 from nfr_jax.cli.shipped import shipped_configs
-from nfr_jax.data import synthetic
-from nfr_jax.data.read import write_embeddings
+from nfr_jax.data import generated
+from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.evaluation import identification
 from nfr_jax.experiments import fold
 from nfr_jax.report import output
@@ -231,5 +231,5 @@ def test_a_fitted_population_scores_like_its_data(people):
         return np.sum(faces[::4] * faces[1::4], 1).mean(), (faces[:600] @ faces[600:].T).std()
 
     rng = np.random.default_rng(0)
-    again = synthetic.fitted(rng, people).sample(rng, 1000, 4)
+    again = generated.fitted(rng, people).sample(rng, 1000, 4)
     assert cosines(again) == pytest.approx(cosines(people), abs=0.02)

@@ -16,7 +16,8 @@ import pytest
 from ml_collections import ConfigDict
 from PIL import Image
 
-from nfr_jax.data.config import data_config, extractor_config
+from nfr_jax.data.selection import data_config
+from nfr_jax.faces.settings import extractor_config
 
 RACES = ("White", "Asian", "Black-or-African-American", "Hispanic")
 BIRTH_YEARS = (1970, 1960, 1950, 1930)

@@ -56,9 +56,9 @@ def _parse(name: str, verb: Verb, args: list[str]) -> flags.FlagValues:
         define, default, meaning = FLAGS[flag]
         define(flag, default, meaning, flag_values=values)
     if "config" in values:
-        from nfr_jax.cli import configuration  # ml_collections is slow to import
+        from nfr_jax.cli import config_flags  # ml_collections is slow to import
 
-        configuration.define(values, args, verb.whole_config)
+        config_flags.define(values, args, verb.whole_config)
     try:
         stray = values(["nfr", *args])[1:]
     except flags.UnrecognizedFlagError as error:

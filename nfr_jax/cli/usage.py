@@ -13,7 +13,7 @@ from nfr_jax.cli.shipped import shipped_configs
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class Reply:
     """What a verb found: `data` for `--json`, `text` for people, and the exit status."""
 
     data: Any
@@ -31,9 +31,9 @@ class Verb:
     optional: tuple[str, ...] = ()
     whole_config: bool = False  # else it needs the extractor's section alone, and so no JAX
 
-    def function(self) -> Callable[[flags.FlagValues], Outcome]:
+    def function(self) -> Callable[[flags.FlagValues], Reply]:
         """Imports the function."""
-        return pkgutil.resolve_name(f"nfr_jax.cli.{self.target}")
+        return pkgutil.resolve_name(f"nfr_jax.cli.verbs.{self.target}")
 
 
 class _PathParser(flags.ArgumentParser):
@@ -50,6 +50,7 @@ FLAGS: dict[str, tuple[Callable, Any, str]] = {
     "workdir": (_PATH, "", "where results go (runs/NAME)"),
     "input": (_PATH, "", "an embeddings file, a photo, or a folder of person/photo"),
     "labels": (_PATH, "", "a table of subjects or attributes for the input"),
+    "columns": (_TEXT, "", "which column or array is which, as in subject=name,embedding=vec"),
     "output": (_PATH, "", "the file to write"),
     "model": (_PATH, "", "a model file"),
     "gallery": (_PATH, "", "a gallery file"),
@@ -62,37 +63,42 @@ FLAGS: dict[str, tuple[Callable, Any, str]] = {
     "json": (_SWITCH, False, "print the result for scripts"),
 }
 
-_READS = ("labels", "config")
+_READS = ("labels", "columns", "config")
 _GALLERY = ("model", "gallery", "input")
 VERBS = {
     "": Verb("runs:study", "run a study or a simulation", ("config",), ("workdir",), True),
     "audit": Verb(
         "runs:audit", "what do these templates leak?", ("input",), ("workdir", *_READS), True
     ),
-    "embed": Verb("faces:embed", "photos to embeddings", ("input", "output"), _READS),
+    "embed": Verb("embed:embed", "photos to embeddings", ("input", "output"), _READS),
     "fit": Verb(
-        "models:fit",
+        "fit:fit",
         "a model with thresholds",
         ("input", "model"),
         ("fmr", "replace", *_READS),
         True,
     ),
     "plan": Verb(
-        "models:plan", "the shortest template for an EER", ("model", "input"), ("eer", *_READS)
+        "scores:plan", "the shortest template for an EER", ("model", "input"), ("eer", *_READS)
     ),
     "export": Verb(
-        "models:export",
+        "scores:export",
         "scores for bob or pyeer",
         ("model", "input", "output"),
         ("format", *_READS),
     ),
     "enroll": Verb(
-        "matching:enroll", "store one template a person", _GALLERY, ("subject", "replace", *_READS)
+        "recognise:enroll", "store one template a person", _GALLERY, ("subject", "replace", *_READS)
     ),
     "verify": Verb(
-        "matching:verify", "exit 0 on a match, else 1", (*_GALLERY, "subject"), ("config",)
+        "recognise:verify",
+        "exit 0 on a match, else 1",
+        (*_GALLERY, "subject"),
+        ("columns", "config"),
     ),
-    "identify": Verb("matching:identify", "who is this, if anybody?", _GALLERY, ("top", "config")),
+    "identify": Verb(
+        "recognise:identify", "who is this, if anybody?", _GALLERY, ("top", "columns", "config")
+    ),
     "remove": Verb("records:remove", "erase a person", ("gallery", "subject")),
     "list": Verb("records:subjects", "everybody enrolled", ("gallery",)),
 }

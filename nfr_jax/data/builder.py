@@ -21,12 +21,12 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core import writer
 from tensorflow_datasets.core.utils import gcs_utils
 
-from nfr_jax.data.columns import tidy
-from nfr_jax.data.listing import Entry, list_files, slot, stamp
+from nfr_jax.atomic import PathLike
+from nfr_jax.data.files.columns import tidy
+from nfr_jax.data.files.listing import Entry, list_files, slot, stamp
 from nfr_jax.data.photos import Photos
-from nfr_jax.data.storage import cache_folder
+from nfr_jax.downloads import cache_folder
 from nfr_jax.errors import InputError
-from nfr_jax.files import PathLike
 
 gcs_utils._is_gcs_disabled = True  # There is no public switch for its cloud look-ups.
 

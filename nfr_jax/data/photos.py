@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from nfr_jax.data.columns import Columns, as_dataset
+from nfr_jax.atomic import PathLike
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.faces.extract import extract
-from nfr_jax.data.labels import join_labels
-from nfr_jax.data.listing import Entry
+from nfr_jax.data.files.columns import Columns, as_dataset
+from nfr_jax.data.files.labels import join_labels
+from nfr_jax.data.files.listing import Entry
 from nfr_jax.data.selection import kept_attributes, kept_rows
 from nfr_jax.errors import InputError
-from nfr_jax.files import PathLike
+from nfr_jax.faces.extract import extract
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

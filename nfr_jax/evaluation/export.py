@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from nfr_jax.atomic import PathLike, atomic_write
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError, unknown
-from nfr_jax.files import PathLike, atomic_write
 from nfr_jax.model.base import Model
 from nfr_jax.model.randomness import Key, substream
 from nfr_jax.parallel import spans

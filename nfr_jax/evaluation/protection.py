@@ -7,7 +7,7 @@ import numpy as np
 
 from nfr_jax.core.vectors import unit
 from nfr_jax.evaluation.evidence import COPIES, InformedEvidence
-from nfr_jax.evaluation.privacy import d_sys
+from nfr_jax.evaluation.leakage import d_sys
 from nfr_jax.evaluation.verification import pair_masks
 from nfr_jax.model.negative import NegativeModel
 

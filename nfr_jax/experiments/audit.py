@@ -11,8 +11,8 @@ from tqdm import tqdm
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 from nfr_jax.evaluation import splits
+from nfr_jax.evaluation.attack_stage import Outcomes, attack, check_settings
 from nfr_jax.evaluation.attacker import attackers
-from nfr_jax.evaluation.attacks import Outcomes, attack, check_settings
 from nfr_jax.evaluation.evidence import UninformedEvidence
 from nfr_jax.experiments import provenance, summary
 from nfr_jax.experiments.stages import Stages, derived_rng, derived_seed

@@ -4,8 +4,9 @@ from typing import Any
 
 from ml_collections import ConfigDict, config_dict
 
-from nfr_jax.data.config import data_config, extractor_config
+from nfr_jax.data.selection import data_config
 from nfr_jax.errors import InputError
+from nfr_jax.faces.settings import extractor_config
 from nfr_jax.model.registry import DEFAULT_METHOD, method_class, method_names, option_specs
 
 LFW_NOTE = "LFW has no race labels of its own: public ones are model-labelled, and noisy."

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from nfr_jax import planner
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.evaluation import protection, verification
-from nfr_jax.evaluation.attacks import Outcomes, attack
+from nfr_jax.evaluation.attack_stage import Outcomes, attack
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence
 from nfr_jax.evaluation.splits import Split
 from nfr_jax.experiments.rows import Row

@@ -15,8 +15,8 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from nfr_jax import metrics, planner
-from nfr_jax.data import synthetic
-from nfr_jax.data.load import load_dataset
+from nfr_jax.data import generated
+from nfr_jax.data.selection import load_dataset
 from nfr_jax.errors import InputError
 from nfr_jax.evaluation import identification
 from nfr_jax.experiments import hosts, provenance
@@ -51,9 +51,9 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     sizes = gallery_sizes(settings)
     rng = derived_rng(config.seed, "population")
     if config.data.path:
-        population = synthetic.fitted(rng, load_dataset(config))
+        population = generated.fitted(rng, load_dataset(config))
     else:
-        population = synthetic.made_up(rng, config.synthetic.width, config.synthetic.noise)
+        population = generated.made_up(rng, config.synthetic.width, config.synthetic.noise)
     train = population.sample(rng, config.synthetic.people, config.synthetic.images)
     options = chosen_options(config, config.method)
     model = fit_dataset(train, config.method, derived_seed(config.seed, "model"), options)
@@ -105,7 +105,7 @@ def _blocks(sizes: list[int]) -> list[tuple[int, range]]:
 
 
 def _stream(
-    config: ConfigDict, population: synthetic.Population, model: NegativeModel, sizes: list[int]
+    config: ConfigDict, population: generated.FaceGenerator, model: NegativeModel, sizes: list[int]
 ) -> Tally:
     """This process's share of the blocks."""
     enrolled, rng = sizes[0], derived_rng(config.seed, "probes")

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 import nfr_jax
+from nfr_jax.atomic import atomic_write
 from nfr_jax.errors import InputError
 from nfr_jax.experiments.provenance import versions
-from nfr_jax.files import atomic_write
 from nfr_jax.model.base import Model
 from nfr_jax.model.registry import load
 

@@ -6,9 +6,9 @@ from typing import Any
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from nfr_jax.data.load import load_dataset
+from nfr_jax.data.selection import load_dataset
 from nfr_jax.evaluation import splits
-from nfr_jax.evaluation.attacks import check_settings
+from nfr_jax.evaluation.attack_stage import check_settings
 from nfr_jax.experiments import provenance, summary
 from nfr_jax.experiments.fold import Fold
 from nfr_jax.experiments.rows import plan_rows

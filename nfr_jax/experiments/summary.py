@@ -8,8 +8,8 @@ from ml_collections import ConfigDict
 
 from nfr_jax import planner
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.evaluation import privacy
-from nfr_jax.evaluation.attacks import Outcomes
+from nfr_jax.evaluation import leakage
+from nfr_jax.evaluation.attack_stage import Outcomes
 from nfr_jax.evaluation.verification import ROC_FMRS
 from nfr_jax.experiments.rows import Row
 from nfr_jax.experiments.stages import derived_rng
@@ -28,11 +28,11 @@ def of_study(
     for row in summaries:
         for name, best in row["best"].items():
             accuracies = original["best"][name]["accuracy"], best["accuracy"]
-            best["suppression"] = privacy.suppression(*accuracies)
-            best["pic"] = privacy.pic(*accuracies, *_means(original["eer"], row["eer"]))
+            best["suppression"] = leakage.suppression(*accuracies)
+            best["pic"] = leakage.pic(*accuracies, *_means(original["eer"], row["eer"]))
         row["suppression"] = {
             name: {
-                attacker: privacy.suppression(*_means(original["attacks"][name][attacker], folds))
+                attacker: leakage.suppression(*_means(original["attacks"][name][attacker], folds))
                 for attacker, folds in attacks.items()
             }
             for name, attacks in row["attacks"].items()
@@ -56,7 +56,7 @@ def of_attacks(seed: int, outcomes: list[Outcomes], tests: list[Dataset]) -> Res
         best[name] = {
             "attacker": attacker,
             "accuracy": float(np.mean(accuracies[attacker])),
-            "interval": privacy.confidence_interval(derived_rng(seed, "interval"), folds),
+            "interval": leakage.confidence_interval(derived_rng(seed, "interval"), folds),
             "chance": float(np.mean([1 / len(np.unique(labels)) for _, labels, _ in folds])),
         }
     return {

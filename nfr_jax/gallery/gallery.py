@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.data.dataset import as_embeddings
-from nfr_jax.data.naming import as_subjects
+from nfr_jax.atomic import PathLike
+from nfr_jax.data.dataset import as_embeddings, as_subjects
 from nfr_jax.errors import InputError
-from nfr_jax.files import PathLike
 from nfr_jax.gallery import thresholds
 from nfr_jax.gallery.enrolment import require_negative, templates_by_person
 from nfr_jax.gallery.store import Record, Store

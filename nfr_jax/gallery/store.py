@@ -14,8 +14,8 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from nfr_jax.atomic import atomic_write
 from nfr_jax.errors import InputError
-from nfr_jax.files import atomic_write
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"NFRg")

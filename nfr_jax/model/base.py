@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nfr_jax.atomic import PathLike
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset, as_embeddings
 from nfr_jax.errors import InputError
-from nfr_jax.files import PathLike
 from nfr_jax.matching.index import PackedIndex, ScanIndex, check_pairs
-from nfr_jax.model import storage
+from nfr_jax.model import model_file
 from nfr_jax.model.randomness import Key, check_key
 
 Params = Mapping[str, np.ndarray]
@@ -118,12 +118,12 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Writes the model for `nfr_jax.load`, readable by its owner alone."""
         known = {"extractor": self.extractor, "calibration": dict(self.calibration)}
-        storage.write(path, self._identity | known, self.params)
+        model_file.write(path, self._identity | known, self.params)
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A digest of everything that shapes a template."""
-        return storage.digest(self._identity, self.params)
+        return model_file.digest(self._identity, self.params)
 
     @property
     def _identity(self) -> dict[str, Any]:

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nfr_jax import plugins
-from nfr_jax.data.dataset import Dataset, as_embeddings
-from nfr_jax.data.naming import as_subjects, as_text
+from nfr_jax.atomic import PathLike
+from nfr_jax.data.dataset import Dataset, as_embeddings, as_subjects, as_text
 from nfr_jax.errors import InputError, unknown
-from nfr_jax.files import PathLike
-from nfr_jax.model import storage
+from nfr_jax.model import model_file
 from nfr_jax.model.base import Model
 
 PACKAGE = "nfr_jax.methods"
@@ -99,5 +98,5 @@ def fit_dataset(data: Dataset, method: str, seed: int | None, options: Mapping[s
 
 def load(path: PathLike) -> Model:
     """The model that `model.save` wrote."""
-    header, params = storage.read(path)
+    header, params = model_file.read(path)
     return method_class(header["method"])(params=params, **header)

@@ -10,16 +10,16 @@ import jinja2
 import matplotlib
 from tabulate import tabulate
 
-from nfr_jax.data.synthetic import NOTE
-from nfr_jax.files import atomic_write
-from nfr_jax.report import drawing, simulation, study
+from nfr_jax.atomic import atomic_write
+from nfr_jax.data.generated import NOTE
+from nfr_jax.report import drawing, simulation_report, study_report
 from nfr_jax.report.parts import Plot, Report, Result, Table
 from nfr_jax.text import printable, spreadsheet_text
 
 BUILDERS = {
-    "study": study.of_study,
-    "audit": study.of_audit,
-    "simulation": simulation.of_simulation,
+    "study": study_report.of_study,
+    "audit": study_report.of_audit,
+    "simulation": simulation_report.of_simulation,
 }
 
 

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from nfr_jax.data.builder import Example, FaceBuilder
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.listing import Entry
+from nfr_jax.data.files.listing import Entry
 from nfr_jax.data.photos import Photos
 from nfr_jax.errors import InputError
 

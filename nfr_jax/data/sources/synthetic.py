@@ -3,7 +3,7 @@
 import numpy as np
 from ml_collections import ConfigDict
 
-from nfr_jax.data import synthetic
+from nfr_jax.data import generated
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 
@@ -16,5 +16,5 @@ def load(config: ConfigDict) -> Dataset:
             "--config.data.source=folder."
         )
     rng, settings = np.random.default_rng(config.seed), config.synthetic
-    population = synthetic.made_up(rng, settings.width, settings.noise)
+    population = generated.made_up(rng, settings.width, settings.noise)
     return population.sample(rng, settings.people, settings.images)

@@ -1,0 +1,1 @@
+"""What each verb does. `cli/usage.py` lists them with their flags."""

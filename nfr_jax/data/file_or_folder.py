@@ -1,0 +1,55 @@
+"""What a verb's --input may be: an embeddings file, a photo, or a folder of photos."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from nfr_jax.atomic import PathLike
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.files.columns import tidy
+from nfr_jax.data.files.embeddings import SUFFIXES, is_embeddings_file, read_embeddings
+from nfr_jax.data.files.listing import Entry, list_files
+from nfr_jax.data.photos import Photos, folder_subjects
+from nfr_jax.errors import InputError
+
+
+def read_input(
+    path: PathLike,
+    extractor: ConfigDict,
+    *,
+    labels: PathLike | None = None,
+    need_subjects: bool = True,
+    cache: bool = False,
+) -> Dataset:
+    """Reads embeddings, or makes them from photos.
+
+    Args:
+        path: an embeddings file, one photo, a folder of `person/image` files, or a flat folder
+            of one person's photos. A photo's subject is the name of its folder.
+        extractor: the `extractor` section of a configuration.
+        labels: a label table.
+        need_subjects: if false, rows whose person is unknown are kept.
+        cache: whether the embeddings of photos may be kept on disk. If false, none is written.
+    """
+    if is_embeddings_file(path):
+        return read_embeddings(path, labels, need_subjects=need_subjects)
+    photos = _photos(Path(path).expanduser()).with_labels(labels)
+    return (photos.with_subjects() if need_subjects else photos).embed(extractor, cache=cache)
+
+
+def _photos(path: Path) -> Photos:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    whole = Path(os.path.normpath(path.absolute()))
+    if path.is_dir():
+        folder, entries = whole, list_files(path)
+        fault = "holds no images"
+    else:
+        folder, entries = whole.parent, [Entry(path.name, str(whole))]
+        fault = f"is neither a photo nor an embeddings file ({', '.join(SUFFIXES)})"
+    if not (images := [entry for entry in entries if entry.is_image]):
+        raise InputError(f"{path} {fault}.")
+    cells = {"subject": folder_subjects(images, folder.name), "image": [i.name for i in images]}
+    return Photos(images, {name: tidy(name, np.array(cells[name])) for name in cells})

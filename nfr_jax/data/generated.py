@@ -1,0 +1,111 @@
+"""A population of generated identities, made up or fitted to real embeddings."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+
+from nfr_jax.core.vectors import unit
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.errors import InputError
+
+NOTE = "Synthetic data: generated identities, not real faces."
+# Each attribute's classes with their shares, and how far apart it puts them.
+TRAITS = {
+    "gender": ({"female": 0.45, "male": 0.55}, 0.55),
+    "age": ({"young": 0.35, "middle": 0.4, "old": 0.25}, 0.3),
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class FaceGenerator:
+    """Identities from a Gaussian mixture, and faces scattered around them.
+
+    Attributes:
+        shares: (groups,), summing to one.
+        means: (groups, d).
+        between: (groups, d, d), which turns standard normal draws into identities.
+        within: (d, d), which turns them into a face's offset from its identity.
+        quality: the standard deviation of the log of that offset's scale.
+        traits: each attribute's label for each group.
+    """
+
+    shares: np.ndarray
+    means: np.ndarray
+    between: np.ndarray
+    within: np.ndarray
+    quality: float
+    traits: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    def identities(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The centres and the groups of `count` new people."""
+        groups = rng.choice(len(self.shares), count, p=self.shares)
+        centres = rng.standard_normal((count, len(self.within)), np.float32)
+        for group, (mean, factor) in enumerate(zip(self.means, self.between, strict=True)):
+            centres[groups == group] = mean + centres[groups == group] @ factor.astype(np.float32)
+        return centres, groups
+
+    def faces(self, rng: np.random.Generator, centres: np.ndarray) -> np.ndarray:
+        """One new embedding for each centre."""
+        scales = rng.lognormal(-(self.quality**2), self.quality, (len(centres), 1))
+        offsets = rng.standard_normal(centres.shape, np.float32) @ self.within.astype(np.float32)
+        return centres + scales.astype(np.float32) * offsets
+
+    def sample(self, rng: np.random.Generator, people: int, images: int) -> Dataset:
+        """A data set of `images` faces for each of `people`."""
+        if people < 1 or images < 1 or people * images > 10_000_000:
+            raise InputError("A synthetic data set has from 1 to 10,000,000 images.")
+        centres, groups = self.identities(rng, people)
+        person = np.repeat(np.arange(people), images)
+        labels = {name: labels[groups[person]] for name, labels in self.traits.items()}
+        return Dataset(self.faces(rng, centres[person]), person.astype(str), labels, notes=(NOTE,))
+
+
+def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> FaceGenerator:
+    """Identities of about unit length with the planted `TRAITS`; `noise` is a face's offset."""
+    axes = np.linalg.qr(rng.standard_normal((width, width)))[0]
+    spectrum = np.geomspace(1, 0.4, width)
+    between = (spectrum / np.linalg.norm(spectrum))[:, None] * axes
+    options = []
+    for classes, distance in TRAITS.values():
+        offsets = distance * np.linalg.qr(rng.standard_normal((width, len(classes))))[0].T
+        options.append(list(zip(classes, classes.values(), offsets, strict=True)))
+    groups = list(itertools.product(*options))
+    return FaceGenerator(
+        shares=np.array([np.prod([share for _, share, _ in group]) for group in groups]),
+        means=np.array([sum(offset for _, _, offset in group) for group in groups]),
+        between=np.broadcast_to(between, (len(groups), width, width)),
+        within=noise / np.sqrt(width) * np.eye(width),
+        quality=0.2,
+        traits={name: np.array([g[place][0] for g in groups]) for place, name in enumerate(TRAITS)},
+    )
+
+
+def fitted(rng: np.random.Generator, data: Dataset) -> FaceGenerator:
+    """The population whose groups and covariances are those of `data`, at unit length."""
+    from sklearn.mixture import GaussianMixture
+
+    faces = unit(data.embeddings)
+    _, person, images = np.unique(data.subjects, return_inverse=True, return_counts=True)
+    if np.sum(images > 1) < 20:
+        raise InputError("Fitting a population needs 20 people with two or more images.")
+    centres = np.zeros((len(images), faces.shape[1]))
+    np.add.at(centres, person, faces / images[person, None])
+    several = images[person] > 1
+    offsets = (faces - centres[person])[several] / np.sqrt(1 - 1 / images[person[several], None])
+    within = offsets.T @ offsets / len(offsets)
+    groups = int(np.clip(len(centres) // (5 * faces.shape[1]), 1, 8))
+    mixture = GaussianMixture(groups, random_state=int(rng.integers(2**31))).fit(centres[:50_000])
+    # A person's mean face still holds a share of the within-person scatter.
+    between = [_factor(total - np.mean(1 / images) * within) for total in mixture.covariances_]
+    lengths = np.linalg.norm(offsets, axis=1)
+    quality = float(np.std(np.log(lengths[lengths > 0])))
+    return FaceGenerator(
+        mixture.weights_, mixture.means_, np.array(between), _factor(within), quality
+    )
+
+
+def _factor(covariance: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(covariance)
+    return np.sqrt(np.maximum(variances, 0))[:, None] * axes.T

@@ -1,0 +1,74 @@
+"""Any ONNX face model that maps one aligned face to one vector."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from nfr_jax.errors import InputError, brief, reading
+from nfr_jax.faces.align import arcface_chip, dlib_chip
+from nfr_jax.faces.detect import Face
+from nfr_jax.faces.settings import OnnxSettings
+
+_TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
+
+
+class OnnxModel:
+    """Aligns, normalises and embeds a face as `settings` say."""
+
+    def __init__(self, weights: Path, settings: OnnxSettings) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # Each core has a process of its own.
+        options.log_severity_level = 4
+        with reading(weights, "an ONNX model"):
+            self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+        inputs = self._session.get_inputs()
+        if len(inputs) != 1 or len(inputs[0].shape) != 4:
+            shapes = {node.name: node.shape for node in inputs}
+            raise InputError(f"{weights} must take one batch of images; it takes {shapes}.")
+        self._input = inputs[0]
+        self._type = _TYPES.get(self._input.type.removeprefix("tensor(")[:-1], np.float32)
+        self._settings = settings
+        self._layout, self._size = _geometry(self._input.shape, settings)
+        if self._type == np.uint8 and not settings.is_raw:
+            raise InputError(f"{weights} takes bytes: set extractor.normalisation to 'none'.")
+
+    def __call__(self, face: Face) -> np.ndarray:
+        if self._settings.alignment == "arcface":
+            chip = arcface_chip(face, self._size)
+        else:
+            chip = dlib_chip(face, self._size, self._settings.padding)
+        pixels = _normalised(chip, self._settings)
+        batch = (pixels.transpose(2, 0, 1) if self._layout == "nchw" else pixels)[None]
+        try:
+            output = self._session.run(None, {self._input.name: batch.astype(self._type, "C")})[0]
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            raise InputError(f"The ONNX model fails on {batch.shape}: {brief(error)}") from None
+        if np.squeeze(output).ndim != 1:
+            raise InputError(f"The ONNX model's first output, {np.shape(output)}, is no vector.")
+        return np.ravel(output)
+
+
+def _geometry(shape: list[int | str | None], settings: OnnxSettings) -> tuple[str, int]:
+    """The layout and side, from the settings or from what the model declares."""
+    layout = settings.layout
+    if layout == "auto":
+        if (shape[1] == 3) == (shape[3] == 3):
+            raise InputError(f"The ONNX model takes {shape}: set extractor.layout to nchw or nhwc.")
+        layout = "nchw" if shape[1] == 3 else "nhwc"
+    size = settings.size or shape[2]
+    if not isinstance(size, int):
+        raise InputError(f"The ONNX model takes {shape}: set extractor.size to its input's side.")
+    given = [1, 3, size, size] if layout == "nchw" else [1, size, size, 3]
+    if any(isinstance(a, int) and a != b for a, b in zip(shape, given, strict=True)):
+        raise InputError(
+            f"The ONNX model takes {shape}, but extractor.size and extractor.layout give {given}."
+        )
+    return layout, size
+
+
+def _normalised(chip: np.ndarray, settings: OnnxSettings) -> np.ndarray:
+    pixels = (chip[..., ::-1] if settings.channels == "bgr" else chip).astype(np.float32)
+    if settings.normalisation == "image":
+        return (pixels - pixels.mean()) / max(pixels.std(), pixels.size**-0.5)
+    return pixels if settings.is_raw else (pixels - settings.mean) / settings.std
