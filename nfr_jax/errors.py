@@ -7,7 +7,15 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """A file, argument or setting cannot be used. The message names the cause."""
+    """A file, argument or setting cannot be used. The message names the cause.
+
+    Attributes:
+        code: the kind of cause, for programs, such as "no_face" or "not_enrolled".
+    """
+
+    def __init__(self, message: str, code: str = "bad_input") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
