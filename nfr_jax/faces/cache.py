@@ -8,7 +8,7 @@ from nfr_jax.downloads import cache_folder
 from nfr_jax.errors import InputError
 from nfr_jax.faces.outcome import Outcome
 
-_VERSION = 1  # Raise it when decoding, detection or alignment changes.
+_VERSION = 2  # Raise it when decoding, detection or alignment changes.
 
 
 class Cache:
@@ -18,18 +18,19 @@ class Cache:
         self._connection = connection
         connection.execute(
             "CREATE TABLE IF NOT EXISTS outcomes "
-            "(digest BLOB PRIMARY KEY, embedding BLOB, fault TEXT, central INTEGER)"
+            "(digest BLOB PRIMARY KEY, embedding BLOB, fault TEXT, central INTEGER, "
+            "bystanders INTEGER, code TEXT)"
         )
 
     def get(self, digest: bytes) -> Outcome | None:
-        query = "SELECT embedding, fault, central FROM outcomes WHERE digest = ?"
+        query = "SELECT embedding, fault, central, bystanders, code FROM outcomes WHERE digest = ?"
         row = self._connection.execute(query, (digest,)).fetchone()
         return row and Outcome(*row)
 
     def put(self, outcomes: Mapping[bytes, Outcome]) -> None:
         rows = [(digest, *outcome) for digest, outcome in outcomes.items()]
         with self._connection:
-            self._connection.executemany("REPLACE INTO outcomes VALUES (?, ?, ?, ?)", rows)
+            self._connection.executemany("REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
 @contextlib.contextmanager

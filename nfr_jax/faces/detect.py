@@ -21,6 +21,7 @@ class Face:
     image: Image.Image
     landmarks: dlib.full_object_detection  # two corners of each eye, then the base of the nose
     central: bool
+    bystanders: int
 
 
 class Detector:
@@ -44,7 +45,9 @@ class Detector:
                 break
             boxes = max(boxes, found, key=len)
         box = choose(boxes, centre)
-        return Face(image, self._predict(np.asarray(image), box), box.contains(centre))
+        return Face(
+            image, self._predict(np.asarray(image), box), box.contains(centre), len(boxes) - 1
+        )
 
     def _boxes(self, image: Image.Image, scale: float) -> list[dlib.rectangle]:
         size = (round(image.width * scale) or 1, round(image.height * scale) or 1)
@@ -55,12 +58,14 @@ class Detector:
 def choose(boxes: list[dlib.rectangle], centre: dlib.point) -> dlib.rectangle:
     """The face that holds the centre, or the only one. One under half the widest never wins."""
     if not boxes:
-        raise UnusableImage("shows no face that the detector finds")
+        raise UnusableImage("shows no face that the detector finds", "no_face")
     widest = max(box.width() for box in boxes)
     large = [box for box in boxes if 2 * box.width() >= widest]
     main = [box for box in boxes if box.contains(centre)] or large
     if len(main) != 1 or main[0] not in large:
-        raise UnusableImage(f"shows {len(boxes)} faces and no clear main one; crop it to one")
+        raise UnusableImage(
+            f"shows {len(boxes)} faces and no clear main one; crop it to one", "several_faces"
+        )
     return main[0]
 
 

@@ -27,7 +27,12 @@ class ImageFile(Protocol):
 
 
 def extract(
-    entries: Sequence[ImageFile], config: ConfigDict, *, cache: bool
+    entries: Sequence[ImageFile],
+    config: ConfigDict,
+    *,
+    cache: bool,
+    quality: bool = False,
+    made_by: str = "",
 ) -> tuple[str, list[Outcome]]:
     """The extractor's identity, and the outcome of each image. Only `cache` touches the disk."""
     if config.workers < 0:
@@ -81,7 +86,9 @@ def _embed(entries: Sequence[ImageFile], extractor: Extractor) -> list[_Result]:
         try:
             content = entry.read()
         except OSError as error:
-            results.append((b"", Outcome(fault=f"cannot be read: {error.strerror}")))
+            results.append(
+                (b"", Outcome(fault=f"cannot be read: {error.strerror}", code="unreadable"))
+            )
         else:
             results.append((hashlib.sha256(content).digest(), embed_image(content, extractor)))
     return results

@@ -6,6 +6,10 @@ from typing import NamedTuple
 class UnusableImage(Exception):
     """This image gives no embedding. The message says why, as in "shows no face"."""
 
+    def __init__(self, fault: str, code: str = "unreadable") -> None:
+        super().__init__(fault)
+        self.code = code
+
 
 class Outcome(NamedTuple):
     """An embedding as little-endian float32, or the fault that prevented one."""
@@ -13,6 +17,8 @@ class Outcome(NamedTuple):
     embedding: bytes = b""
     fault: str = ""
     central: bool = False  # whether the face holds the image's centre
+    bystanders: int = 0  # the other faces, which were passed over
+    code: str = ""  # with a fault: no_face, several_faces, poor_quality or unreadable
 
     def reason(self, centred: bool) -> str:
         """Why the image is left out, or "". With `centred`, only a central face counts."""

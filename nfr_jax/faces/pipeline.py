@@ -20,11 +20,13 @@ def embed_image(content: bytes, extractor: Extractor) -> Outcome:
     try:
         face = detect(decode(content))
     except UnusableImage as error:
-        return Outcome(fault=str(error))
+        return Outcome(fault=str(error), code=error.code)
     embedding = embed(face).astype("<f4")
     if not np.isfinite(embedding).all() or not embedding.any():
-        return Outcome(fault="gives an embedding that is NaN, infinite or all zeros")
-    return Outcome(embedding.tobytes(), central=face.central)
+        return Outcome(
+            fault="gives an embedding that is NaN, infinite or all zeros", code="unreadable"
+        )
+    return Outcome(embedding.tobytes(), central=face.central, bystanders=face.bystanders)
 
 
 @functools.lru_cache(maxsize=1)
