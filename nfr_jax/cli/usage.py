@@ -53,6 +53,7 @@ FLAGS: dict[str, tuple[Callable, Any, str]] = {
     "columns": (_TEXT, "", "which column or array is which, as in subject=name,embedding=vec"),
     "output": (_PATH, "", "the file to write"),
     "model": (_PATH, "", "a model file"),
+    "population": (_PATH, "", "labelled public faces, their statistics, or dlib"),
     "gallery": (_PATH, "", "a gallery file"),
     "subject": (_TEXT, "", "a person's name; for enroll, whom all of the input shows"),
     "replace": (_SWITCH, False, "replace a known person's template, or an existing model"),
@@ -68,15 +69,22 @@ _GALLERY = ("model", "gallery", "input")
 VERBS = {
     "": Verb("runs:study", "run a study or a simulation", ("config",), ("workdir",), True),
     "audit": Verb(
-        "runs:audit", "what do these templates leak?", ("input",), ("workdir", *_READS), True
+        "runs:audit",
+        "what do these templates leak?",
+        ("input",),
+        ("model", "workdir", *_READS),
+        True,
     ),
     "embed": Verb("embed:embed", "photos to embeddings", ("input", "output"), _READS),
     "fit": Verb(
         "fit:fit",
         "a model with thresholds",
         ("input", "model"),
-        ("fmr", "replace", *_READS),
+        ("fmr", "replace", "population", *_READS),
         True,
+    ),
+    "population": Verb(
+        "population:summarise", "statistics of labelled faces", ("input", "output"), _READS
     ),
     "plan": Verb(
         "scores:plan", "the shortest template for an EER", ("model", "input"), ("eer", *_READS)
@@ -115,7 +123,7 @@ def help_text(name: str) -> str:
     width = max(map(len, calls))
     lines = ["Negative face recognition. Flags take the form --flag=VALUE. Errors exit 2.", ""]
     lines += [f"  {call:{width}}  {verb.summary}" for call, verb in calls.items()] + [""]
-    lines += [f"  --{flag:8} {meaning}" for flag, (_, _, meaning) in FLAGS.items() if flag in used]
+    lines += [f"  --{flag:10} {meaning}" for flag, (_, _, meaning) in FLAGS.items() if flag in used]
     if verbs is VERBS:
         lines += ["", f"Configs: {', '.join(shipped_configs())}"]
     return "\n".join(lines)
