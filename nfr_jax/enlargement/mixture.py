@@ -1,0 +1,99 @@
+"""A Gaussian mixture of people with full covariances, fitted by cross-fitted EM.
+
+A covariance has so many entries that it fits any group of people it is estimated from, so plain
+EM never leaves its random start. Here each person is scored by Gaussians that were estimated from
+other people, and only differences that hold for new people can grow.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import softmax
+
+FOLDS = 5
+STEPS = 40
+COVARIANCE_PRIOR = 3.0  # imagined people per dimension who have the pooled covariance
+CENTRE_PRIOR = 10.0  # imagined people at the overall mean
+RIDGE = 0.01  # keeps the pooled covariance invertible
+IMAGE_CORRELATION = 0.4  # between two images of one person
+
+
+class Mixture(NamedTuple):
+    """The log odds of part k for a row x are offsets[k] - |(x - centres[k]) @ whiteners[k]|^2."""
+
+    centres: np.ndarray  # (parts, width)
+    whiteners: np.ndarray  # (parts, width, width)
+    offsets: np.ndarray  # (parts,)
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        """(n, parts) log odds."""
+        white = (rows - self.centres[:, None]) @ self.whiteners
+        return self.offsets - np.einsum("pni,pni->np", white, white)
+
+
+def image_weights(people: np.ndarray) -> np.ndarray:
+    """What each image is worth in independent samples, given its person's number."""
+    return 1 / (1 + IMAGE_CORRELATION * (np.bincount(people)[people] - 1))
+
+
+def fit_mixture(
+    rng: np.random.Generator,
+    rows: np.ndarray,
+    people: np.ndarray,
+    start: np.ndarray,
+    steps: int = STEPS,
+) -> tuple[Mixture, np.ndarray]:
+    """Fit a mixture in which all the images of one person belong to the same part.
+
+    Args:
+        rng: deals people into folds, afresh at each step.
+        rows: (n, width), centred, with variances near one.
+        people: each row's person, numbered from zero.
+        start: (people, parts) shares, such as guessed classes or `rng.dirichlet` draws.
+        steps: of EM.
+
+    Returns:
+        The mixture, and each row's (n, parts) log odds from a fit that left its person out.
+    """
+    rows = rows.astype(np.float32)
+    weights, shares = image_weights(people), start
+    logits = np.empty((len(rows), start.shape[1]))
+    for _ in range(steps):
+        fold_of = (rng.permutation(len(shares)) % FOLDS)[people]
+        folds = [np.flatnonzero(fold_of == fold) for fold in range(FOLDS)]
+        members = shares[people] * weights[:, None]
+        moments = [_moments(rows[fold], members[fold]) for fold in folds]
+        total = np.sum(moments, axis=0)
+        for fold, own in zip(folds, moments, strict=True):
+            logits[fold] = _gaussians(total - own).logits(rows[fold])
+        # A person's images add up their evidence, but the part's size counts once.
+        log_sizes = np.log(total[:, -1, -1] + CENTRE_PRIOR)
+        evidence = np.zeros_like(shares, dtype=np.float64)
+        np.add.at(evidence, people, (logits - log_sizes) * weights[:, None])
+        shares = softmax(evidence + log_sizes, axis=1)
+    return _gaussians(total), logits
+
+
+def _moments(rows: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """For each part, the weighted sum of [x, 1]'[x, 1]: its scatter, its sum and its size."""
+    rows = np.pad(rows, ((0, 0), (0, 1)), constant_values=1)
+    moments = []
+    for weights in members.T.astype(np.float32):
+        inside = weights > 1e-4
+        scaled = rows[inside] * np.sqrt(weights[inside, None])
+        moments.append(scaled.T @ scaled)
+    return np.stack(moments)
+
+
+def _gaussians(moments: np.ndarray) -> Mixture:
+    """The M step. Each covariance is shrunk towards the pooled one, most for small parts."""
+    sums, sizes, width = moments[:, -1, :-1], moments[:, -1, -1], moments.shape[1] - 1
+    centres = sums / (sizes[:, None] + CENTRE_PRIOR)
+    scatters = moments[:, :-1, :-1] - centres[:, :, None] * sums[:, None]
+    pooled = scatters.sum(axis=0) / sizes.sum() + RIDGE * np.eye(width, dtype=np.float32)
+    prior = COVARIANCE_PRIOR * width
+    covariances = (scatters + prior * pooled) / (sizes[:, None, None] + prior)
+    whiteners = np.stack([lapack.strtri(lapack.spotrf(2 * one)[0])[0] for one in covariances])
+    log_volumes = np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(axis=1)
+    return Mixture(centres, whiteners, np.log(sizes + CENTRE_PRIOR) + log_volumes)
