@@ -103,9 +103,9 @@ def test_parquet(save, frame):
 
 def test_numeric_labels_are_not_dimensions(save):
     text = "subject,gender,label1,label2,age,0,1\n1,0,1,0,30.5,0.5,1\n2,1,0,1,41,2,3\n"
-    data = read_embeddings(save(text))
+    data = read_embeddings(save(text), columns={"embedding": "0"})
     assert data.embeddings.tolist() == [[0.5, 1], [2, 3]]
-    assert list(data.attributes) == ["gender", "label1", "label2", "age"]
+    assert list(data.attributes) == ["gender", "age"]
     assert data.attributes["age"].tolist() == ["30.5", "41"]
 
 
@@ -163,7 +163,7 @@ def test_a_bare_vector_needs_no_subject(save, content, name):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "is empty"),
-        ("subject,a0,a1,b0,b1\nx,.1,.2,.3,.4\n", "could be 'b0' to 'b1' or 'a0' to 'a1'"),
+        ("subject,a0,a1,b0,b1\nx,.1,.2,.3,.4\n", "at 'b0' and 'a0'.*--columns=embedding="),
         ("subject,embedding\na,[1 2 3]\nb,[1 ... 3]\n", "row 2 .* cut short"),
         ("subject,embedding\na,[1 2]\nb,[1 2 3]\nc,[1 2 3]\n", "row 1 .* 2 values where most"),
         ("subject,embedding\na,[1 2]\nb,[]\nc,[1 2]\n", "row 2 .* no embedding"),
@@ -218,7 +218,7 @@ def test_labels_join_on_subject_and_count_the_unlabelled(save):
     ("table", "message"),
     [
         ("subject,gender\na,m\na,f\n", "subject 'a' both 'm' and 'f'"),
-        ("subject,gender\nx,m\n", "No subject of"),
+        ("subject,gender\nx,m\n", "matches 0 of the data's 3 subjects"),
         ("gender\nm\nf\n", "2 rows for 4 embeddings"),
     ],
 )
@@ -244,7 +244,7 @@ def claiming(shape):
         (claiming((10**7, 128)), "cut short"),  # so ten million rows are within the limit
         ({"embeddings": VALUES, "subject": np.array(SUBJECTS, object)}, "pickled"),
         ({"embeddings": VALUES, "subject": SUBJECTS[:3]}, r"\(3,\) for 4 embeddings"),
-        ({"a": VALUES, "b": VALUES}, "needs an array called 'embeddings'"),
+        ({"a": VALUES, "b": VALUES}, "'a', 'b'.*--columns=embedding="),
         ({"embeddings": VALUES[:0]}, "no rows"),
         ({"embeddings": VALUES * 1j}, "real numbers"),
         (b"hello", "not a zip file"),

@@ -3,12 +3,13 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nfr_jax.errors import InputError
+from nfr_jax.names import plain_subject
 
 MAX_WIDTH = 65_536
 
@@ -25,6 +26,9 @@ class Dataset:
         extractor: the face model that made the rows, or "" if unknown.
         failures: (image, reason) for each image that gave no row.
         notes: what a report must say of this data, such as counts of odd labels.
+        bystanders: (image, count) for each image in which other faces were passed over.
+        has_identities: if false, `subjects` are only groups of look-alike photos. They keep
+            folds apart, but give no error rate.
     """
 
     embeddings: np.ndarray
@@ -34,6 +38,8 @@ class Dataset:
     extractor: str = ""
     failures: tuple[tuple[str, str], ...] = ()
     notes: tuple[str, ...] = ()
+    bystanders: tuple[tuple[str, int], ...] = ()
+    has_identities: bool = True
 
     def __len__(self) -> int:
         return len(self.embeddings)
@@ -90,8 +96,23 @@ def as_text(values: ArrayLike, what: str, count: int) -> np.ndarray:
 
 
 def as_subjects(values: ArrayLike, count: int) -> np.ndarray:
-    """`as_text`, where every row must name its person."""
-    subjects = as_text(values, "subjects", count)
+    """`as_text` with plain names, where every row must name its person."""
+    subjects = plain_subjects(as_text(values, "subjects", count))
     if (subjects == "").any():
         raise InputError(f"Row {np.argmax(subjects == '') + 1} (counted from 1) has no subject.")
     return subjects
+
+
+def plain_subjects(names: np.ndarray) -> np.ndarray:
+    """`plain_subject` of each text in an array."""
+    is_ascii = np.ascontiguousarray(names).view(np.uint32).max(initial=0) < 128
+    return np.strings.strip(names) if is_ascii else respelled(names, plain_subject)
+
+
+def respelled(text: np.ndarray, spell: Callable[[str], str]) -> np.ndarray:
+    """`spell` of each text in an array, called once per distinct value."""
+    cells = text.tolist()
+    spelling = {cell: spell(cell) for cell in set(cells)}
+    if all(cell == spelled for cell, spelled in spelling.items()):
+        return text
+    return np.array([spelling[cell] for cell in cells], str)

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from nfr_jax.atomic import PathLike
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.files.columns import tidy
+from nfr_jax.data.files.columns import Naming, tidy
 from nfr_jax.data.files.embeddings import SUFFIXES, is_embeddings_file, read_embeddings
 from nfr_jax.data.files.listing import Entry, list_files
 from nfr_jax.data.photos import Photos, folder_subjects
@@ -20,8 +20,11 @@ def read_input(
     extractor: ConfigDict,
     *,
     labels: PathLike | None = None,
+    columns: Naming | None = None,
     need_subjects: bool = True,
     cache: bool = False,
+    quality: bool = False,
+    made_by: str = "",
 ) -> Dataset:
     """Reads embeddings, or makes them from photos.
 
@@ -30,13 +33,17 @@ def read_input(
             of one person's photos. A photo's subject is the name of its folder.
         extractor: the `extractor` section of a configuration.
         labels: a label table.
+        columns: which column or array is which, as for `read_embeddings`.
         need_subjects: if false, rows whose person is unknown are kept.
         cache: whether the embeddings of photos may be kept on disk. If false, none is written.
+        quality: whether a photo too poor to match safely fails.
+        made_by: the identity of the extractor whose embeddings these must match, if any.
     """
     if is_embeddings_file(path):
-        return read_embeddings(path, labels, need_subjects=need_subjects)
-    photos = _photos(Path(path).expanduser()).with_labels(labels)
-    return (photos.with_subjects() if need_subjects else photos).embed(extractor, cache=cache)
+        return read_embeddings(path, labels, columns, need_subjects=need_subjects)
+    photos = _photos(Path(path).expanduser()).with_labels(labels, columns)
+    photos = photos.with_subjects() if need_subjects else photos
+    return photos.embed(extractor, cache=cache, quality=quality, made_by=made_by)
 
 
 def _photos(path: Path) -> Photos:

@@ -2,14 +2,13 @@
 
 import dataclasses
 import itertools
-from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from nfr_jax.atomic import PathLike
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.files.columns import Columns, as_dataset
+from nfr_jax.data.files.columns import Columns, Contents, Naming, as_dataset, parse_naming
 from nfr_jax.data.files.labels import join_labels
 from nfr_jax.data.files.listing import Entry
 from nfr_jax.data.selection import kept_attributes, kept_rows
@@ -36,20 +35,21 @@ class Photos:
         """With these columns added or replaced."""
         return dataclasses.replace(self, columns=self.columns | columns, notes=self.notes + notes)
 
-    def with_labels(self, table: PathLike | None) -> "Photos":
+    def with_labels(self, table: PathLike | None, naming: Naming | None = None) -> "Photos":
         """With the columns of a label table, if one is named."""
         if not table:
             return self
-        columns, notes = join_labels(self.columns, len(self.entries), Path(table).expanduser())
+        rows = Contents(np.empty((len(self.entries), 0)), self.columns)
+        columns, notes = join_labels(rows, table, naming or {})
         return self.with_columns(columns, *notes)
 
-    def without(self, reasons: list[str]) -> "Photos":
+    def without(self, reasons: list[str], code: str = "bad_input") -> "Photos":
         """Moves each photo whose reason is not "" to the failures. One photo must remain."""
         named = zip(self.columns["image"].tolist(), reasons, strict=True)
         lost = tuple((image, reason) for image, reason in named if reason)
         if lost and len(lost) == len(reasons):
             whole = f"None of the {len(lost):,} images can be used. " if len(lost) > 1 else ""
-            raise InputError(f"{whole}{lost[0][0]}: {lost[0][1]}.")
+            raise InputError(f"{whole}{lost[0][0]}: {lost[0][1]}.", code)
         kept = self.take(np.array([not reason for reason in reasons], bool))
         return dataclasses.replace(kept, failures=self.failures + lost)
 
@@ -58,26 +58,43 @@ class Photos:
         reason = "is not directly inside a person's folder, and no label table names its subject"
         return self.without(["" if subject else reason for subject in self.columns["subject"]])
 
-    def embed(self, extractor: ConfigDict, *, cache: bool, centred: bool = False) -> Dataset:
+    def embed(
+        self,
+        extractor: ConfigDict,
+        *,
+        cache: bool,
+        centred: bool = False,
+        quality: bool = False,
+        made_by: str = "",
+    ) -> Dataset:
         """A row for each photo that shows a usable face.
 
         Args:
             extractor: the `extractor` section of a configuration.
             cache: whether embeddings may be kept on disk.
             centred: the person is known to be in the middle, so a face elsewhere is a bystander.
+            quality: whether a photo too poor to match safely fails.
+            made_by: the identity of the extractor whose embeddings these must match, if any.
         """
-        identity, outcomes = extract(self.entries, extractor, cache=cache)
+        identity, outcomes = extract(
+            self.entries, extractor, cache=cache, quality=quality, made_by=made_by
+        )
         reasons = [outcome.reason(centred) for outcome in outcomes]
-        kept = self.without(reasons)
-        rows = [o.embedding for o, reason in zip(outcomes, reasons, strict=True) if not reason]
+        kept = self.without(reasons, outcomes[0].code or "no_face")
+        usable = [outcome for outcome in outcomes if not outcome.reason(centred)]
+        rows = [outcome.embedding for outcome in usable]
         embeddings = np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1)
         columns = kept.columns | {"extractor": np.array([identity])}
         dataset = as_dataset(embeddings, columns, kept.notes)
-        return dataclasses.replace(dataset, failures=kept.failures)
+        images = zip(kept.columns["image"].tolist(), usable, strict=True)
+        bystanders = tuple((image, o.bystanders) for image, o in images if o.bystanders)
+        return dataclasses.replace(dataset, failures=kept.failures, bystanders=bystanders)
 
     def to_dataset(self, config: ConfigDict, *, centred: bool = False) -> Dataset:
         """Adds `data.labels`, and embeds only the photos that the configuration keeps."""
-        photos = self.with_labels(config.data.labels).with_subjects()
+        photos = self.with_labels(
+            config.data.labels, parse_naming(config.data.columns)
+        ).with_subjects()
         # A mistyped attribute should not cost an hour of embedding.
         kept_attributes(as_dataset(np.empty((0, 1)), photos.columns).attributes, config)
         photos = photos.take(kept_rows(photos.columns["subject"], config))

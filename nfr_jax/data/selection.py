@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from nfr_jax import plugins
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.files.columns import plain_name
+from nfr_jax.data.files.columns import parse_naming, plain_name
 from nfr_jax.data.files.embeddings import is_embeddings_file, read_embeddings
 from nfr_jax.data.people import sample_rows
 from nfr_jax.errors import InputError, unknown
@@ -21,6 +21,7 @@ def data_config() -> ConfigDict:
             "source": "folder",  # a module of nfr_jax.data.sources
             "path": "",  # an embeddings file, or the source's folder or archive
             "labels": "",  # a label table
+            "columns": "",  # which column or array is which, as in "subject=name,embedding=vec"
             "per_subject": 10,  # images kept a person; 0 keeps all
             "subjects": 0,  # people kept; 0 keeps all
             "attributes": (),  # attributes studied; empty studies all
@@ -46,7 +47,9 @@ def data_config() -> ConfigDict:
 def load_dataset(config: ConfigDict) -> Dataset:
     """Reads the embeddings file in `data.path`, or else runs `data.source`, and trims the rows."""
     if is_embeddings_file(config.data.path):
-        dataset = read_embeddings(config.data.path, config.data.labels or None)
+        dataset = read_embeddings(
+            config.data.path, config.data.labels, parse_naming(config.data.columns)
+        )
     else:
         source = plugins.find("nfr_jax.data.sources", "data source", config.data.source)
         dataset = source.load(config)

@@ -7,22 +7,36 @@ from absl.flags import FlagValues
 from nfr_jax.cli.usage import Reply
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.file_or_folder import read_input
+from nfr_jax.data.files.columns import parse_naming
 from nfr_jax.data.files.embeddings import check_output, write_embeddings
 from nfr_jax.text import printable
 
 
-def read(flags: FlagValues, need_subjects: bool = True, cache: bool = False) -> Dataset:
-    """The faces in `--input`. Each photo that fails is listed with its reason."""
-    labels = flags.labels if "labels" in flags else ""
+def read(
+    flags: FlagValues,
+    need_subjects: bool = True,
+    cache: bool = False,
+    quality: bool = False,
+    made_by: str = "",
+) -> Dataset:
+    """The faces in `--input`. Failed photos, bystanders and notes are listed on stderr."""
     data = read_input(
         flags.input,
         flags.config.extractor,
-        labels=labels or None,
+        labels=flags.labels if "labels" in flags else None,
+        columns=parse_naming(flags.columns),
         need_subjects=need_subjects,
         cache=cache,
+        quality=quality,
+        made_by=made_by,
     )
-    for image, reason in data.failures:
-        print(printable(f"No embedding for {image}: {reason}"), file=sys.stderr)
+    lines = [f"No embedding for {image}: {reason}" for image, reason in data.failures]
+    for image, count in data.bystanders:
+        lines.append(
+            f"In {image}, {count} other face{'s were' if count > 1 else ' was'} passed over."
+        )
+    for line in (*lines, *data.notes):
+        print(printable(line), file=sys.stderr)
     return data
 
 

@@ -1,74 +1,54 @@
 """Finds the embedding among the columns of a table, and parses its numbers."""
 
 import collections
+import itertools
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nfr_jax.data.files.delimited import is_number
+from nfr_jax.data.files.columns import choose_embedding, is_number
 from nfr_jax.errors import InputError
 
 Refusal = Callable[[int, str], InputError]  # from a row of the batch and what is wrong with it
+Candidate = tuple[int, list[str]]  # a width, and one column of arrays or a numbered run in order
 
-_NUMBERED = re.compile(r"(.*?)(\d+)\]?")
-_SAMPLE_ROWS = 20
+NUMBERED = re.compile(r"(.*?)(\d+)\]?")
+_LEAD = 8  # An embedding that nobody named must be this many times as wide as any rival.
 _WRAPPING = r"(?:np\.|jnp\.)?(?:[Aa]rray|tensor|float\d+)\(|dtype=[\w.]+|[\[\](){}]"
-
-
-class Candidate(NamedTuple):
-    """Columns that could be the embedding: one of arrays, or a numbered run in order."""
-
-    width: int
-    fractional: bool
-    names: list[str]
-
-    def __str__(self) -> str:
-        return " to ".join(map(repr, dict.fromkeys([self.names[0], self.names[-1]])))
 
 
 def candidates(sample: pa.RecordBatch) -> list[Candidate]:
     """Widest first. Names decide, since by its values an age or a 0/1 label is like a dimension."""
-    names = sample.schema.names
-    found = [
-        Candidate(len(run), _fractional(numbers), run)
-        for run in _numbered_runs(names)
-        if (numbers := _numbers(_first_cells(sample, run[:64])))
-    ]
-    for name in set(names).difference(*(run.names for run in found)):
-        if "[" in (cell := str(sample[name][0].as_py())):
-            numbers = _numbers(re.sub(f"{_WRAPPING}|,", " ", cell).split())
-            found += [Candidate(len(numbers), _fractional(numbers), [name])] * (len(numbers) > 1)
+    found, runs = [], collections.defaultdict(list)
+    for name, cells in zip(sample.schema.names, sample.columns, strict=True):
+        cell = str(cells[0].as_py())
+        words = re.sub(f"{_WRAPPING}|[,']", " ", cell).split() if "[" in cell else []
+        if name == "embedding" or sum(map(is_number, words)) > 1:
+            found.append((len(words), [name]))
+        elif match := NUMBERED.fullmatch(name):
+            runs[match[1]].append((int(match[2]), name))
+    found += [(len(run), [name for _, name in sorted(run)]) for run in runs.values() if run[1:]]
     return sorted(found, reverse=True)
 
 
-def dimension_columns(sample: pa.RecordBatch, path: Path) -> list[str]:
-    """The `embedding` column, or else the one candidate that has no serious rival."""
-    if "embedding" in sample.schema.names:
-        return ["embedding"]
-    if not (found := candidates(sample)):
-        return []
-    best, *rivals = found
-    for rival in rivals:
-        # Whole numbers are likelier labels than fractions are, unless there are very many.
-        lead = {1: 1, 0: 4, -1: 32}[best.fractional - rival.fractional]
-        if best.width < lead * rival.width:
-            raise InputError(
-                f"{path}: the embedding could be {best} or {rival}. "
-                "Rename or remove the columns that are not dimensions."
-            )
-    return best.names
-
-
-def check_no_gap(run: list[str], path: Path) -> None:
-    """Refuses numbered columns that skip a number: a dimension was lost or misnamed."""
-    for before, after in zip(run, run[1:], strict=False):
-        if _split(after)[1] != _split(before)[1] + 1:
+def choose(found: list[Candidate], named: str, header: list[str], path: Path) -> Candidate:
+    """The candidate with the column `named`, or else the one that is far wider than the rest."""
+    chosen = [candidate for candidate in found if named in candidate[1]]
+    if not found:
+        fault = "has no column of arrays, and no numbered column a dimension such as e0, e1, ..."
+        raise InputError(f"{path} {fault} Its header starts: {', '.join(header[:6])[:100]}.")
+    if not chosen and found[1:] and found[0][0] < _LEAD * found[1][0]:
+        raise choose_embedding(path, f"has vectors at {found[0][1][0]!r} and {found[1][1][0]!r}")
+    width, names = (chosen or found)[0]
+    numbered = [(int(match[2]), match[0]) for match in map(NUMBERED.fullmatch, names) if match]
+    for (low, before), (high, after) in itertools.pairwise(numbered):
+        if high != low + 1:
             raise InputError(f"{path}: a dimension is missing between {before!r} and {after!r}.")
+    return width, names
 
 
 def parse_columns(batch: pa.RecordBatch, names: list[str], refuse: Refusal) -> np.ndarray:
@@ -94,30 +74,6 @@ def parse_arrays(cells: pa.Array, refuse: Refusal) -> np.ndarray:
         fault = f"has {length} values where most have {width}" if length else "has no embedding"
         raise refuse(odd[0], fault)
     return _floats(cells.flatten(), width, refuse, "embedding").reshape(len(cells), width)
-
-
-def _split(name: str) -> tuple[str, int]:
-    match = _NUMBERED.fullmatch(name)
-    return (match[1], int(match[2])) if match else (name, -1)
-
-
-def _numbered_runs(names: list[str]) -> list[list[str]]:
-    runs = collections.defaultdict(list)
-    for name in sorted(filter(_NUMBERED.fullmatch, names), key=_split):
-        runs[_split(name)[0]].append(name)
-    return [run for run in runs.values() if len(run) > 1]
-
-
-def _first_cells(sample: pa.RecordBatch, names: list[str]) -> list[str]:
-    return [str(cell) for name in names for cell in sample[name][:_SAMPLE_ROWS].to_pylist()]
-
-
-def _numbers(cells: list[str]) -> list[float]:
-    return [float(cell.replace(",", ".")) for cell in cells if is_number(cell)]
-
-
-def _fractional(numbers: list[float]) -> bool:
-    return any(number % 1 > 0 for number in numbers)
 
 
 def _split_printed(cells: pa.Array, refuse: Refusal) -> pa.Array:

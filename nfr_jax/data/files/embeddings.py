@@ -1,4 +1,4 @@
-"""Embedding files: .npz, .npy, Parquet, CSV and TSV."""
+"""Embedding files: NumPy's, Parquet, CSV, JSON and Excel."""
 
 from pathlib import Path
 
@@ -6,14 +6,15 @@ import numpy as np
 
 from nfr_jax.atomic import PathLike
 from nfr_jax.data.dataset import Dataset, as_embeddings
-from nfr_jax.data.files.columns import ROLES, Columns, as_dataset, standard_names, tidy
+from nfr_jax.data.files import columns as names
+from nfr_jax.data.files.columns import ROLES, Contents, Naming, tidy
 from nfr_jax.data.files.labels import join_labels
 from nfr_jax.data.files.limits import check_size
 from nfr_jax.data.files.npz import read_array, read_arrays, write_arrays
 from nfr_jax.errors import InputError, reading
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
-SUFFIXES = (".npz", ".npy", *TABLE_SUFFIXES, ".txt")
+SUFFIXES = (".npz", ".npy", *TABLE_SUFFIXES, ".txt", ".json", ".jsonl", ".xlsx", ".xls", ".ods")
 
 
 def is_embeddings_file(path: PathLike) -> bool:
@@ -22,29 +23,38 @@ def is_embeddings_file(path: PathLike) -> bool:
 
 
 def read_embeddings(
-    path: PathLike, labels: PathLike | None = None, *, need_subjects: bool = True
+    path: PathLike,
+    labels: PathLike | None = None,
+    columns: Naming | None = None,
+    *,
+    need_subjects: bool = True,
 ) -> Dataset:
     """Reads embeddings, or anybody's templates, with their subjects and attributes.
 
     Args:
-        path: an .npz, .npy, Parquet, CSV or TSV file.
-        labels: a table of subjects or attributes, joined on `image`, on `subject` or by row
-            order. For an .npy file it defaults to the table of the same stem beside it.
+        path: an .npz, .npy, Parquet, CSV, TSV, JSON, JSON Lines or Excel file.
+        labels: a table of subjects or attributes. An .npy file's default is the one beside it.
+        columns: which column or array is which, as in `{"subject": "name", "embedding": "vec"}`.
         need_subjects: if false, rows without a subject are read, and their subject is "".
-
-    Raises:
-        InputError: the file is damaged, ambiguous, too large or holds a row that is no face.
     """
-    path = Path(path).expanduser()
-    values, columns, notes = _read_file(path)
-    embeddings = _checked(values, path)
-    if table := labels or _table_beside(path):
-        count, width = embeddings.shape
-        columns, more = join_labels(columns, count, Path(table).expanduser(), width)
-        notes += more
-    if need_subjects:
-        _check_subjects(columns, path)
-    return as_dataset(embeddings, columns, notes)
+    path, naming = Path(path).expanduser(), columns or {}
+    table = labels or _table_beside(path)
+    own = {new: old for new, old in naming.items() if not (table and old.startswith("#"))}
+    data = _read_file(path, own)
+    data = data._replace(values=_checked(data.values, path))
+    found, notes = join_labels(data, table, naming, data.values.shape[1])
+    dataset = names.as_dataset(data.values, found, [*data.notes, *notes])
+    empty = np.flatnonzero(dataset.subjects == "")
+    if need_subjects and empty.size == len(dataset):
+        raise InputError(
+            f"{path} does not say who is in each row. Add a 'subject' column, name one with "
+            "--columns=subject=NAME (or =#1, with no header), or name a table with --labels. "
+            f"Its labels are: {', '.join(found)[:200] or 'none'}."
+        )
+    if need_subjects and empty.size:
+        more = f", nor have {empty.size - 1:,} more" if empty.size > 1 else ""
+        raise InputError(f"{path}: row {empty[0] + 1} (counted from 1) has no subject{more}.")
+    return dataset
 
 
 def write_embeddings(path: PathLike, dataset: Dataset) -> None:
@@ -54,6 +64,8 @@ def write_embeddings(path: PathLike, dataset: Dataset) -> None:
     if dataset.images is not None:
         own["image"] = np.asarray(dataset.images, str)
     own["extractor"] = np.array(dataset.extractor)
+    if not dataset.has_identities:
+        own["has_identities"] = np.array(False)
     if taken := dataset.attributes.keys() & {*own, *ROLES}:
         raise InputError(f"An attribute cannot be called {min(taken)!r}.")
     attributes = {name: np.asarray(labels, str) for name, labels in dataset.attributes.items()}
@@ -66,30 +78,31 @@ def check_output(path: PathLike) -> None:
         raise InputError(f"Embeddings are written as .npz, so {path} must end in .npz.")
 
 
-def _read_file(path: Path) -> tuple[np.ndarray, Columns, list[str]]:
+def _read_file(path: Path, naming: Naming) -> Contents:
     suffix = path.suffix.lower()
-    if suffix == ".npz":
-        with reading(path, "an .npz file"):
-            return _split_arrays(read_arrays(path), path)
     if suffix == ".npy":
-        return read_array(path), {}, []
-    if suffix in SUFFIXES:
-        from nfr_jax.data.files.tables import read_embedding_table  # pyarrow is slow to import
-
-        return *read_embedding_table(path), []
+        return Contents(read_array(path), {})
     with reading(path, "embeddings"):
-        raise InputError(f"{path} is not an embeddings file: those end in {', '.join(SUFFIXES)}.")
+        if suffix == ".npz":
+            return _split_arrays(read_arrays(path), path, naming)
+        if suffix not in SUFFIXES:
+            raise InputError(f"{path} is no embeddings file: those end in {', '.join(SUFFIXES)}.")
+    from nfr_jax.data.files.tables import read_table  # pyarrow is slow to import
+
+    return read_table(path, naming)
 
 
-def _split_arrays(
-    stored: dict[str, np.ndarray], path: Path
-) -> tuple[np.ndarray, Columns, list[str]]:
-    arrays = dict(zip(standard_names(stored, path), stored.values(), strict=True))
-    values = arrays.pop(_embedding_name(arrays, path))
-    count = len(np.atleast_2d(values))
-    columns, notes = {}, []
+def _split_arrays(stored: dict[str, np.ndarray], path: Path, naming: Naming) -> Contents:
+    arrays = dict(zip(names.standard_names(stored, path, naming), stored.values(), strict=True))
+    arrays.pop("", None)
+    matrices = [name for name, array in arrays.items() if array.ndim == 2 and array.shape[1] > 1]
+    found = ["embedding"] if "embedding" in arrays else matrices or list(arrays)
+    if len(found) != 1:
+        raise names.choose_embedding(path, f"holds the arrays {str(list(stored))[:200]}")
+    values = arrays.pop(found[0])
+    count, columns, notes = len(np.atleast_2d(values)), {}, []
     for name, array in arrays.items():
-        if array.shape in ((count,), (count, 1)) or (array.size == 1 and name == "extractor"):
+        if array.shape in ((count,), (count, 1)) or (array.size == 1 and name in names.OF_FILE):
             columns[name] = tidy(name, array.ravel())
         elif array.size == 1 and name in ROLES and (count == 1 or not array.ndim):
             columns[name] = np.repeat(tidy(name, array.ravel()), count)
@@ -97,17 +110,7 @@ def _split_arrays(
             raise InputError(f"{path}: {name!r} has shape {array.shape} for {count:,} embeddings.")
         else:
             notes.append(f"The array {name!r} of {path.name} is not one label a row; left out.")
-    return values, columns, notes
-
-
-def _embedding_name(arrays: dict[str, np.ndarray], path: Path) -> str:
-    if "embedding" in arrays:
-        return "embedding"
-    matrices = [name for name, array in arrays.items() if array.ndim == 2 and array.shape[1] > 1]
-    if len(found := matrices or list(arrays)) != 1:
-        held = ", ".join(arrays)[:200] or "no arrays"
-        raise InputError(f"{path} needs an array called 'embeddings'. It holds: {held}.")
-    return found[0]
+    return Contents(values, columns, list(stored), notes)
 
 
 def _checked(values: np.ndarray, path: Path) -> np.ndarray:
@@ -131,15 +134,3 @@ def _table_beside(path: Path) -> Path | None:
     if len(found) > 1:
         raise InputError(f"Both {found[0]} and {found[1]} could label {path}: choose by --labels.")
     return next(iter(found), None)
-
-
-def _check_subjects(columns: Columns, path: Path) -> None:
-    if "subject" not in columns:
-        held = f" Its labels are: {', '.join(columns)[:200]}." if columns else ""
-        raise InputError(
-            f"{path} does not say who is in each row. Add a 'subject' column, or name a table "
-            f"that has one with --labels.{held}"
-        )
-    if (empty := np.flatnonzero(columns["subject"] == "")).size:
-        more = f", nor have {empty.size - 1:,} more" if empty.size > 1 else ""
-        raise InputError(f"{path}: row {empty[0] + 1} (counted from 1) has no subject{more}.")

@@ -18,7 +18,7 @@ from nfr_jax.downloads import cache_folder
 from nfr_jax.errors import InputError, reading
 
 ARCHIVE = re.compile(r"(.*?)\.(tar|tgz|tar\.gz|zip)", re.IGNORECASE)
-_IMAGE = re.compile(
+IMAGE_NAME = re.compile(
     r".*\.(jpe?g|jfif|jp2|png|bmp|gif|tiff?|webp|avif|hei[cf]|p[pgn]m(\.bz2)?)", re.IGNORECASE
 )
 
@@ -46,7 +46,7 @@ class Entry:
 
     @property
     def is_image(self) -> bool:
-        return bool(_IMAGE.fullmatch(self.name))
+        return bool(IMAGE_NAME.fullmatch(self.name))
 
 
 def list_files(path: Path, archives: str = "") -> list[Entry]:

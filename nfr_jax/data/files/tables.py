@@ -13,90 +13,85 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from nfr_jax.data.files import dimensions
-from nfr_jax.data.files.columns import Columns, standard_names, tidy
-from nfr_jax.data.files.delimited import read_delimited
-from nfr_jax.data.files.limits import MAX_LABEL, check_size
+from nfr_jax.data.files.columns import Contents, Naming, plain_name, standard_names, tidy
+from nfr_jax.data.files.delimited import Rows, read_delimited
+from nfr_jax.data.files.limits import MAX_DOCUMENT, MAX_LABEL, check_size
 from nfr_jax.errors import InputError, reading
 
-_UNNAMED = ["0"]  # the header of a bare column of numbers
+_JSON, _EXCEL = (".json", ".jsonl"), (".xlsx", ".xls", ".ods")
 _INDEX = re.compile(r"|index|level_0|unnamed:_[\d.]+|__index_level_\d+__")
 
 
-def read_embedding_table(path: Path) -> tuple[np.ndarray, Columns]:
-    """The (n, d) values of a table, and its other columns."""
+def read_table(path: Path, naming: Naming, width: int = 0) -> Contents:
+    """A table of embeddings, or with `width` a table of labels for embeddings that wide.
+
+    Labels keep their spelling and a label table its index, since either may be the key of a join.
+    """
+    named = plain_name(naming.get("embedding", ""))
+    if dimensions.NUMBERED.fullmatch(named):  # It stays a member of its run.
+        naming = {new: old for new, old in naming.items() if new != "embedding"}
+    else:
+        named = "embedding"
     with reading(path, "a table"):
-        first, batches = _open(path)
-        names = dimensions.dimension_columns(first, path)
-        if first.schema.names == _UNNAMED:  # one vector, a value a line
-            return _read(batches, _UNNAMED, [], path)[0].T, {}
-        if not names:
-            raise InputError(
-                f"{path} needs an 'embedding' column, or a numbered column a dimension such as "
-                f"e0, e1, ... Its header starts: {', '.join(first.schema.names[:6])[:100]}."
-            )
-        dimensions.check_no_gap(names, path)
-        return _read(batches, names, _label_names(first, names), path)
+        header, rows = _open(path, naming)
+        if _INDEX.fullmatch(plain_name(header[0])) and "index" not in map(plain_name, header):
+            header[0] = "index"  # so that it can be named, or be a key
+        names = standard_names(header, path, naming)
+        if (first := next(filled := filter(len, rows), None)) is None:
+            raise InputError(f"{path} has no rows.")
+        batches = (batch.rename_columns(names) for batch in itertools.chain([first], filled))
+        found, chosen = dimensions.candidates(first.rename_columns(names)), []
+        labels = [name for name in names if not _INDEX.fullmatch(name)]
+        if not width and labels in (["#1"], ["0"]):  # one vector, a value a line
+            return Contents(_read(batches, labels, [], path, False).values.T, {}, header)
+        if not width:
+            width, chosen = dimensions.choose(found, named, header, path)
+        elif "index" in names:
+            labels.append("index")
+        taken = {name for size, run in found if size >= width or not run[1:] for name in run}
+        taken |= {
+            names[i] for i, field in enumerate(first.schema) if pa.types.is_nested(field.type)
+        }
+        labels = [name for name in labels if name not in taken]
+        return _read(batches, chosen, labels, path, len(chosen) == 1)._replace(header=header)
 
 
-def read_label_table(path: Path, width: int) -> Columns:
-    """The columns of a table, less any embedding of `width` values or more that it carries."""
-    with reading(path, "a table"):
-        first, batches = _open(path)
-        ignored = ["embedding"]
-        for candidate in dimensions.candidates(first):
-            if candidate.fractional and candidate.width >= width:
-                ignored += candidate.names
-        if not (labels := _label_names(first, ignored)):
-            raise InputError(f"{path} has no column of labels.")
-        return _read(batches, [], labels, path)[1]
-
-
-def _open(path: Path) -> tuple[pa.RecordBatch, Iterator[pa.RecordBatch]]:
-    """The first batch, and all batches, under standard names and without index columns."""
+def _open(path: Path, naming: Naming) -> Rows:
     check_size(path, size=path.stat().st_size)
-    header, raw = _read_parquet(path) if path.suffix.lower() == ".parquet" else read_delimited(path)
-    names = standard_names(header, path)
-    kept = {position: name for position, name in enumerate(names) if not _INDEX.fullmatch(name)}
-    batches = (
-        batch.select(list(kept)).rename_columns(list(kept.values())) for batch in raw if len(batch)
-    )
-    if (first := next(batches, None)) is None:
-        raise InputError(f"{path} has no rows.")
-    return first, itertools.chain([first], batches)
+    if (suffix := path.suffix.lower()) in _JSON + _EXCEL:
+        from nfr_jax.data.files.documents import read_excel, read_json  # pandas is slow to import
 
-
-def _read_parquet(path: Path) -> tuple[list[str], Iterator[pa.RecordBatch]]:
+        check_size(path, size=path.stat().st_size, limit=MAX_DOCUMENT)
+        return (read_json if suffix in _JSON else read_excel)(path, naming)
+    if suffix != ".parquet":
+        return read_delimited(path, naming)
     file = pyarrow.parquet.ParquetFile(path)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     check_size(path, size=sum(g.total_byte_size for g in groups), rows=file.metadata.num_rows)
     return file.schema_arrow.names, file.iter_batches(batch_size=2**14)
 
 
-def _label_names(batch: pa.RecordBatch, taken: list[str]) -> list[str]:
-    flat = (field.name for field in batch.schema if not pa.types.is_nested(field.type))
-    return list(itertools.filterfalse(set(taken).__contains__, flat))
-
-
 def _read(
-    batches: Iterator[pa.RecordBatch], names: list[str], labels: list[str], path: Path
-) -> tuple[np.ndarray, Columns]:
+    batches: Iterator[pa.RecordBatch], names: list[str], labels: list[str], path: Path, arrays: bool
+) -> Contents:
     blocks: list[np.ndarray] = []
     parts: dict[str, list[np.ndarray]] = {name: [] for name in labels}
     rows = 0
     for batch in _one_ahead(batches):
         refuse = functools.partial(_refusal, path, rows)
-        if len(names) == 1 and names != _UNNAMED:
+        if arrays:
             blocks.append(dimensions.parse_arrays(batch[names[0]], refuse))
         else:
             blocks.append(dimensions.parse_columns(batch, names, refuse))
         if (width := blocks[-1].shape[1]) != blocks[0].shape[1]:
             raise refuse(0, f"has {width} values where the first has {blocks[0].shape[1]}")
         for name in labels:
-            parts[name].append(tidy(name, _labels(batch[name], name, refuse)))
+            cells = _labels(batch[name], name, refuse)
+            parts[name].append(tidy(name if names else "subject", cells))
         rows += len(batch)
         check_size(path, size=4 * rows * width, rows=rows)
     values = np.concatenate(blocks, out=np.empty((rows, width), np.float32))
-    return values, {name: np.concatenate(part) for name, part in parts.items()}
+    return Contents(values, {name: np.concatenate(part) for name, part in parts.items()})
 
 
 def _one_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
