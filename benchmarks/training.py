@@ -8,17 +8,17 @@ import torch
 
 from benchmarks.measure import LENGTH, Result, faces, timed
 from nfr_jax.core.vectors import unit
-from nfr_jax.enlargement import network
+from nfr_jax.enlargement import network_training
 from nfr_jax.parallel import cores
 
-EPOCHS, BATCH = 50, 256
+HIDDEN, EPOCHS, BATCH = (256, 512), 50, 256
 
 
 def peer(inputs, labels, length):
-    sizes, layers = (inputs.shape[1], *network.HIDDEN, length), []
+    sizes, layers = (inputs.shape[1], *HIDDEN, length), []
     activations = (torch.nn.ReLU, torch.nn.ReLU, torch.nn.Tanh)
     for (before, after), activation in zip(itertools.pairwise(sizes), activations, strict=True):
-        norm = torch.nn.BatchNorm1d(after, network.EPSILON, 1 - network.MOMENTUM)
+        norm = torch.nn.BatchNorm1d(after, network_training.EPSILON, 1 - network_training.MOMENTUM)
         layers += [torch.nn.Linear(before, after), activation(), norm, torch.nn.Dropout(0.5)]
     model = torch.nn.Sequential(*layers, torch.nn.Linear(length, int(labels.max()) + 1))
     optimiser = torch.optim.Adadelta(model.parameters(), lr=0.5, rho=0.95, eps=1e-7)
@@ -33,10 +33,10 @@ def peer(inputs, labels, length):
 
 def compare(people, length):
     inputs, labels = unit(faces(people, 4).embeddings), np.arange(4 * people) // 4
-    recipe = {"length": length, "epochs": EPOCHS, "batch_size": BATCH, "loss": "categorical"}
+    recipe = network_training.Recipe(HIDDEN, length, 0.5, 0.5, EPOCHS, BATCH, "categorical")
     jax.clear_caches()
     ours, _ = timed(
-        lambda: network.train(np.random.default_rng(0), inputs, labels, **recipe).export()
+        lambda: network_training.train(np.random.default_rng(0), inputs, labels, recipe)[0].folded()
     )
     theirs, _ = timed(lambda: peer(inputs, labels, length))
     return Result(f"train on {people} people, L={length}", ours, "PyTorch", theirs, 1.5)

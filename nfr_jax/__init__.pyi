@@ -1,5 +1,7 @@
 from . import metrics as metrics
 from . import planner as planner
+from .core.soft import expected_nhd as expected_nhd
+from .core.soft import soft_bins as soft_bins
 from .core.templates import nhd as nhd
 from .data.dataset import Dataset as Dataset
 from .data.files.embeddings import read_embeddings as read_embeddings
@@ -8,7 +10,8 @@ from .evaluation.export import export_scores as export_scores
 from .gallery.fitting import fit_calibrated as fit_calibrated
 from .gallery.gallery import Gallery as Gallery
 from .model.base import Model as Model
-from .model.registry import fit as fit
+from .model.negative import NegativeModel as NegativeModel
 from .model.registry import load as load
+from .model.training import fit as fit
 from .transformer import TemplateTransformer as TemplateTransformer
 from .version import __version__ as __version__

@@ -14,7 +14,6 @@ from nfr_jax.core.templates import check_bins
 from nfr_jax.errors import InputError
 from nfr_jax.metrics import Scores
 from nfr_jax.model.base import Model
-from nfr_jax.model.negative import NegativeModel
 
 STEP = 64  # recommended lengths are multiples of this
 
@@ -53,8 +52,7 @@ def positive_counts(model: Model, embeddings: ArrayLike, subjects: ArrayLike) ->
 
     Use people that `model` was not fitted on.
     """
-    if not isinstance(model, NegativeModel):
-        raise InputError(f"Equation 4 is about negative templates, which {model.method} lacks.")
+    model = model.as_negative("Equation 4")
     positives = model.probe(embeddings)
     counts = model.index(positives).histograms(positives, subjects, subjects)
     counts[0, 0] -= len(positives)  # each image against itself

@@ -1,10 +1,16 @@
-"""Finds the one-file extensions of a package: methods, attackers and data sources."""
+"""Finds one-file extensions: the methods, attackers and data sources of a package, or a user's."""
 
+import contextlib
+import hashlib
 import importlib
+import importlib.util
 import pkgutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
 from types import ModuleType
 
-from nfr_jax.errors import unknown
+from nfr_jax.errors import InputError, brief, unknown
 
 
 def names(package: str) -> list[str]:
@@ -17,4 +23,39 @@ def find(package: str, kind: str, name: str) -> ModuleType:
     """Imports the module `name` of `package`; `kind` is what an error calls it."""
     if name not in names(package):
         raise unknown(kind, name, names(package))
-    return importlib.import_module(f"{package}.{name}")
+    with _importing(f"the {kind} {name}"):
+        return importlib.import_module(f"{package}.{name}")
+
+
+def find_outside(place: str) -> ModuleType | None:
+    """Imports a `.py` file, or a module by its name. None if there is no such module."""
+    with _importing(place):
+        if place.endswith(".py"):
+            return _from_file(Path(place).expanduser().resolve())
+        parts = place.split(".")
+        if all(map(str.isidentifier, parts)) and importlib.util.find_spec(parts[0]):
+            return importlib.import_module(place)
+    return None
+
+
+def _from_file(path: Path) -> ModuleType:
+    """Named by its place and content, so that it shadows nothing and an edit takes effect."""
+    source = path.read_bytes()
+    name = f"file_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}.{path.stem}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        try:
+            exec(compile(source, path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+@contextlib.contextmanager
+def _importing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # somebody else's code may raise anything
+        raise InputError(f"Cannot import {what}. {type(error).__name__}: {brief(error)}") from error

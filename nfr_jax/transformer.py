@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nfr_jax.errors import InputError, unknown
-from nfr_jax.model.negative import NegativeModel
-from nfr_jax.model.registry import DEFAULT_METHOD, fit, method_class
+from nfr_jax.model.registry import MethodLike, find_method
+from nfr_jax.model.training import DEFAULT_METHOD, fit
 
 OUTPUTS = ("reference", "probe")
 
@@ -32,7 +32,7 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
     def __init__(
         self,
-        method: str = DEFAULT_METHOD,
+        method: MethodLike = DEFAULT_METHOD,
         options: Mapping[str, Any] | None = None,
         output: str = "reference",
         random_state: int | None = None,
@@ -55,22 +55,25 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         rows = validate_data(self, X, dtype=np.float32)
         people = y if subjects is None else subjects
         if people is None:
-            if issubclass(method_class(self.method), NegativeModel):
+            if (method := find_method(self.method)).kind.needs_subjects:
                 raise InputError(
-                    f"{self.method} learns from identities: pass them as y or subjects."
+                    f"{method.name} learns from identities: pass them as y or subjects."
                 )
             people = np.arange(len(rows))
         options = self.options or {}
         self.model_ = fit(
             rows, people, self.method, self.random_state, attributes=attributes, **options
         )
-        self._n_features_out = self.model_.probe(rows[:1]).shape[1]
+        self._n_features_out = self._templates(rows[:1]).shape[1]
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """One template a row."""
         check_is_fitted(self)
-        rows, key = validate_data(self, X, dtype=np.float32, reset=False), None
+        return self._templates(validate_data(self, X, dtype=np.float32, reset=False))
+
+    def _templates(self, rows: np.ndarray) -> np.ndarray:
+        key = None
         if self.random_state is not None:
             # Training and test rows must not share their draws.
             key = jax.random.fold_in(jax.random.key(self.random_state), zlib.crc32(rows.tobytes()))

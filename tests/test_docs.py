@@ -22,11 +22,12 @@ LAYERS = [
     "experiments gallery",
     "evaluation planner",
     "methods",
-    "model enlargement",
+    "model",
+    "enlargement",
     "matching metrics",
-    "core data",
-    "files parallel plugins text version",
-    "errors",
+    "data",
+    "faces",
+    "core",
 ]
 
 
@@ -106,9 +107,12 @@ def test_the_python_examples_run(people, tmp_path, monkeypatch):
 
 def test_imports_point_one_way():
     depth = {name: number for number, layer in enumerate(LAYERS) for name in layer.split()}
+    plumbing = len(LAYERS)
     for file in (ROOT / "nfr_jax").rglob("*.py"):
         own = Path(file.relative_to(ROOT / "nfr_jax").parts[0]).stem
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("nfr_jax"):
                 for other in node.module.split(".")[1:2] or [name.name for name in node.names]:
-                    assert depth[other] >= depth[own], f"{file} imports {other}"
+                    assert depth.get(other, plumbing) >= depth.get(own, plumbing), (
+                        f"{file} imports {other}"
+                    )

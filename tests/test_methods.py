@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 import nfr_jax
 from nfr_jax import InputError, metrics, planner
 from nfr_jax.core.vectors import unit
-from nfr_jax.enlargement import network
+from nfr_jax.enlargement import network, network_training
 from nfr_jax.evaluation.verification import all_scores, pair_scores
 from nfr_jax.methods.nfr import Nfr
 from nfr_jax.model import model_file
@@ -73,7 +73,7 @@ def test_a_negative_never_equals_its_positive(method, key, fitted, unseen):
 
 @pytest.mark.parametrize("bins", [3, 4])
 def test_measured_scores_follow_equation_4(bins, fitted, people):
-    model = fitted("nfr").rebinned(people, bins)
+    model = fitted("nfr").adjusted(people, bins=bins)
     enrolled, probe = model.probe(people.embeddings[:2])
     scores = model.scores(probe, model.negate(np.tile(enrolled, (20_000, 1)), KEY))
     collisions = np.rint((1 - scores[0]) * 512)
@@ -115,18 +115,43 @@ def test_a_model_is_immutable(fitted):
         fitted("nfr").params["edges"][0] = 0
 
 
-@pytest.mark.parametrize("loss", ["categorical", "binary"])
-def test_the_exported_network_equals_flax_in_inference(loss, people):
+@pytest.mark.parametrize(("loss", "dropout"), [("categorical", 0.2), ("binary", 0.5)])
+def test_the_folded_network_equals_the_trained_one_in_inference(loss, dropout, people):
     inputs, labels = unit(people.embeddings[:64]), np.arange(64) // 4
-    rng = np.random.default_rng(0)
-    trained = network.train(rng, inputs, labels, length=32, epochs=30, batch_size=64, loss=loss)
+    recipe = network_training.Recipe((40, 48, 56), 32, dropout, 0.5, 60, 64, loss)
+    trained, losses = network_training.train(np.random.default_rng(0), inputs, labels, recipe)
     units = inputs
-    for dense, norm in zip(trained.dense[:2], trained.norms, strict=False):
+    for dense, norm in zip(trained.enlargement.layers[:3], trained.norms, strict=False):
         units = norm(nnx.relu(dense(units)), use_running_average=True)
-    expected = np.tanh(trained.dense[2](units))
-    np.testing.assert_allclose(Nfr.enlarge(trained.export(), inputs), expected, atol=1e-4)
+    expected = np.tanh(trained.enlargement.layers[3](units))
+    np.testing.assert_allclose(Nfr.enlarge(trained.folded(), inputs), expected, atol=1e-4)
+    assert losses.shape == (60,)
     if loss == "categorical":
-        assert np.mean(trained(KEY, inputs).argmax(1) == labels) > 0.5  # chance is 1 / 16
+        assert losses[0] > np.log(16) > 2 * losses[-1]  # guessing among 16 people costs log 16
+        assert np.mean(trained(KEY, inputs).argmax(1) == labels) > 0.5
+
+
+def test_training_runs_the_network_that_is_used(people, monkeypatch):
+    def refuse(*_):
+        raise InputError("the one network")
+
+    monkeypatch.setattr(network.Enlargement, "__call__", refuse)
+    recipe = network_training.Recipe((7,), 5, 0.5, 0.5, 1, 8, "categorical")
+    with pytest.raises(InputError, match="the one network"):
+        network_training.train(
+            np.random.default_rng(0), people.embeddings[:8], np.arange(8), recipe
+        )
+
+
+def test_the_networks_options_take_effect(people):
+    def fit(**options):
+        faces, subjects = people.embeddings[:64], people.subjects[:64]
+        return nfr_jax.fit(faces, subjects, "nfr", 0, length=16, epochs=9, hidden=[24], **options)
+
+    plain = fit().params
+    assert (plain["kernel0"].shape, plain["kernel1"].shape) == ((32, 24), (24, 16))
+    assert fit(dropout=0).params["losses"][-1] < plain["losses"][-1]
+    assert fit(learning_rate=5.0).params["losses"][-1] < plain["losses"][-1]
 
 
 @pytest.mark.parametrize("method", NEGATIVE)

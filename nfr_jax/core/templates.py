@@ -64,15 +64,25 @@ def keyed_draws(key: jax.Array, length: int, bins: int) -> jax.Array:
     return digits(words, base, count)[:length]
 
 
-def nhd(positive: ArrayLike, negative: ArrayLike) -> jax.Array:
+def nhd(positive: ArrayLike, negative: ArrayLike) -> Array:
     """Equation 1: the share of entries in which two templates differ.
+
+    The last axis holds the L symbols. Any axes before it broadcast, as in NumPy.
 
     >>> float(nhd([0, 1, 2, 2], [1, 1, 0, 1]))
     0.75
     """
-    first, second = jnp.asarray(positive), jnp.asarray(negative)
-    if first.ndim != 1 or first.shape != second.shape or not first.size:
+    on_device = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves((positive, negative)))
+    xp: Any = jnp if on_device else np
+    first, second = xp.asarray(positive), xp.asarray(negative)
+    if not first.ndim or first.shape[-1:] != second.shape[-1:] or not first.shape[-1]:
         raise InputError(f"nhd takes two templates of one length: {first.shape}, {second.shape}.")
-    # XLA would multiply by a rounded 1 / L, which can miss the nearest float32.
-    length = jax.lax.optimization_barrier(jnp.float32(first.size))
-    return jnp.sum(first != second).astype(jnp.float32) / length
+    return share_of(xp.sum(first != second, axis=-1), first.shape[-1])
+
+
+def share_of(count: Array, length: int) -> Array:
+    """`count` / L as the nearest float32, so that every way of scoring gives the same bits."""
+    divisor: Array = np.float32(length)
+    if isinstance(count, jax.Array):  # XLA would multiply by a rounded 1 / L
+        divisor = jax.lax.optimization_barrier(divisor)
+    return count.astype(np.float32) / divisor

@@ -1,5 +1,7 @@
 """Directions of embeddings."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from nfr_jax.core.templates import Array
@@ -10,3 +12,9 @@ def unit(vectors: Array) -> Array:
     xp = vectors.__array_namespace__()
     length = xp.sqrt(xp.einsum("...i,...i->...", vectors, vectors))[..., None]
     return vectors / xp.maximum(length, np.finfo(np.float32).tiny)
+
+
+def cosines(first: Array, second: Array) -> jax.Array:
+    """The cosine between every row of `first` and every row of `second`."""
+    with jax.default_matmul_precision("highest"):  # accelerators would keep only 10 bits
+        return jnp.inner(unit(first), unit(second))

@@ -11,7 +11,8 @@ from nfr_jax.errors import InputError
 from nfr_jax.metrics import Scores
 from nfr_jax.model.base import Model
 from nfr_jax.model.randomness import Key, substream
-from nfr_jax.model.registry import fit_dataset, method_class
+from nfr_jax.model.registry import find_method
+from nfr_jax.model.training import fit_dataset
 
 FMR_TARGETS = (1e-2, 1e-3)
 ROC_FMRS = np.geomspace(1e-5, 1, 51)
@@ -65,7 +66,7 @@ def calibrate_dial(
     key: jax.Array, target: Model, method: str, options: dict[str, Any], held_back: Dataset
 ) -> float:
     """The setting of a method's dial at which its EER on `held_back` is that of `target` (4.6)."""
-    dial = method_class(method).dial
+    dial = find_method(method).kind.dial
     if dial is None:
         raise InputError(f"{method} has no dial to calibrate.")
     name, weak, strong = dial

@@ -7,7 +7,9 @@ from ml_collections import ConfigDict, config_dict
 from nfr_jax.data.selection import data_config
 from nfr_jax.errors import InputError
 from nfr_jax.faces.settings import extractor_config
-from nfr_jax.model.registry import DEFAULT_METHOD, method_class, method_names, option_specs
+from nfr_jax.model.options import options_of
+from nfr_jax.model.registry import find_method, method_names
+from nfr_jax.model.training import DEFAULT_METHOD
 
 LFW_NOTE = "LFW has no race labels of its own: public ones are model-labelled, and noisy."
 
@@ -28,7 +30,9 @@ def default_config() -> ConfigDict:
             "options": {method: _options(method) for method in methods},
             # A study has a row for each method, and for each combination of its values in `grid`.
             "methods": ("none", "nfr", "csn", "esn"),
-            "grid": {method: dict.fromkeys(option_specs(method), ()) for method in methods},
+            "grid": {
+                method: dict.fromkeys(options_of(find_method(method)), ()) for method in methods
+            },
             "calibrate_to": "nfr",  # a dial that is not set is matched to this method's EER
             "folds": 5,
             "protocol": "disjoint",
@@ -90,7 +94,7 @@ def is_quick(argument: str) -> bool:
 
 def chosen_options(config: ConfigDict, method: str) -> dict[str, Any]:
     """The options of `method` that the configuration moves from their defaults."""
-    method_class(method)  # names a mistyped method
+    find_method(method)  # names a mistyped method
     defaults = ConfigDict(_options(method))
     return {
         name: value
@@ -100,8 +104,8 @@ def chosen_options(config: ConfigDict, method: str) -> dict[str, Any]:
 
 
 def _options(method: str) -> dict[str, Any]:
-    dial = (method_class(method).dial or (None,))[0]
+    dial = (find_method(method).kind.dial or (None,))[0]
     return {
-        name: config_dict.placeholder(kind) if default is None or name == dial else default
-        for name, (default, kind) in option_specs(method).items()
+        name: config_dict.placeholder(o.kind) if o.default is None or name == dial else o.default
+        for name, o in options_of(find_method(method)).items()
     }

@@ -18,7 +18,8 @@ from nfr_jax.experiments.rows import Row
 from nfr_jax.experiments.stages import Stages, derived_key, derived_rng, derived_seed
 from nfr_jax.model.base import Model
 from nfr_jax.model.negative import NegativeModel
-from nfr_jax.model.registry import fit_dataset, method_class
+from nfr_jax.model.registry import find_method
+from nfr_jax.model.training import fit_dataset
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Fold:
             ["references", linkage, *name],
             lambda: self._references(row, tuned.get("attacks"), linkage),
         )
-        if self.config.attack.positives and issubclass(method_class(row.method), NegativeModel):
+        if self.config.attack.positives and issubclass(find_method(row.method).kind, NegativeModel):
             result["positive_attacks"] = self.stages.result(
                 ["positives", *name], lambda: self._positives(row, tuned.get("positive_attacks"))
             )
@@ -49,7 +50,7 @@ class Fold:
     def model(self, row: Row, copy: int = 0) -> Model:
         """The row's model, fitted on the method's people. Each `copy` has its own secret."""
         options, train = dict(row.options), self.data.take(self.split.method)
-        kind = method_class(row.method)
+        kind = find_method(row.method).kind
         if row.target and kind.dial:
             key, held_back = self._key("dial"), self.data.take(self.split.held_back)
             options[kind.dial[0]] = verification.calibrate_dial(
@@ -63,7 +64,7 @@ class Fold:
             lambda: fit_dataset(train, row.method, seed, options),
         )
         if isinstance(model, NegativeModel) and bins not in (None, model.layout.bins):
-            return model.rebinned(train, bins)
+            return model.adjusted(train, bins=bins)
         return model
 
     def _references(self, row: Row, tuned: Outcomes | None, linkage: bool) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from ml_collections import ConfigDict
 from nfr_jax.errors import InputError
 from nfr_jax.experiments.config import chosen_options
 from nfr_jax.model.negative import NegativeModel, check_form
-from nfr_jax.model.registry import method_class, resolve_options
+from nfr_jax.model.options import resolve_options
+from nfr_jax.model.registry import find_method
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Row:
     @property
     def identity(self) -> list[Any]:
         """All that its results depend on."""
-        options = resolve_options(self.method, self.options)
+        options = resolve_options(find_method(self.method), self.options)
         return [self.method, options, self.target and self.target.identity]
 
 
@@ -65,12 +66,12 @@ def _grid(config: ConfigDict, method: str) -> list[Row]:
         raise InputError(f"This config varies {name}: set config.grid.{method}.{name} instead.")
     choices = (dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values()))
     rows = [Row(method, fixed | choice, tuple(grid)) for choice in choices]
-    if issubclass(method_class(method), NegativeModel):  # so that a bad k fails before the work
-        for options in (resolve_options(method, row.options) for row in rows):
+    if issubclass(find_method(method).kind, NegativeModel):  # so that a bad k fails before the work
+        for options in (resolve_options(find_method(method), row.options) for row in rows):
             check_form(options["bins"], options["length"])
     return rows
 
 
 def _has_free_dial(row: Row) -> bool:
-    dial = method_class(row.method).dial
+    dial = find_method(row.method).kind.dial
     return dial is not None and dial[0] not in row.options

@@ -23,7 +23,7 @@ from nfr_jax.experiments import hosts, provenance
 from nfr_jax.experiments.config import chosen_options
 from nfr_jax.experiments.stages import derived_key, derived_rng, derived_seed
 from nfr_jax.model.negative import NegativeModel
-from nfr_jax.model.registry import fit_dataset
+from nfr_jax.model.training import fit_dataset
 
 MAX_IDENTITIES = 100_000_000
 MAX_PROBES = 100_000

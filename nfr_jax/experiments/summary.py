@@ -13,7 +13,7 @@ from nfr_jax.evaluation.attack_stage import Outcomes
 from nfr_jax.evaluation.verification import ROC_FMRS
 from nfr_jax.experiments.rows import Row
 from nfr_jax.experiments.stages import derived_rng
-from nfr_jax.model.registry import method_class
+from nfr_jax.model.registry import find_method
 
 Result = dict[str, Any]
 LISTED = ("eer", "eer_threshold", "at_fmr", "impostor_pairs", "deployed", "groups", "inversion")
@@ -67,7 +67,7 @@ def of_attacks(seed: int, outcomes: list[Outcomes], tests: list[Dataset]) -> Res
 
 
 def _row(config: ConfigDict, row: Row, folds: list[Result], tests: list[Dataset]) -> Result:
-    kind = method_class(row.method)
+    kind = find_method(row.method).kind
     summary = {
         "method": row.method,
         "label": row.label,

@@ -1,8 +1,7 @@
-"""Matching as an int8 matrix product, with the references sharded over this host's devices.
+"""Matching on an accelerator, with the references sharded over this host's devices.
 
-With z the last bin, [p = r] is [p = z] plus the sum over c < z of ([p = c] - [p = z]) [r = c], so a
-symbol takes k - 1 columns. References stay bit-packed on the device and are widened a tile at a
-time. Both sides are padded to powers of two, so there are few shapes to compile.
+References stay bit-packed on the device, and are unpacked one tile at a time for `product`. Both
+sides are padded to powers of two, so there are few shapes to compile.
 """
 
 import functools
@@ -15,6 +14,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
+from nfr_jax.matching import product
 from nfr_jax.matching.packing import Layout
 from nfr_jax.parallel import spans
 
@@ -33,21 +33,10 @@ def _padded(rows: np.ndarray, count: int, fill: int = 0) -> np.ndarray:
     return np.pad(rows, widths, constant_values=fill)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _widen_probes(layout: Layout, probes: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The probes' factor of the product, and their constant term."""
-    last = (probes == layout.bins - 1).astype(jnp.int8)
-    columns = [(probes == value).astype(jnp.int8) - last for value in range(layout.bins - 1)]
-    return jnp.hstack(columns), last.sum(1, jnp.int32, keepdims=True)
-
-
 def _distances(layout: Layout, widened: Any, packed: jax.Array) -> jax.Array:
-    factor, constant = widened
     bits = jnp.unpackbits(packed, axis=-1, count=layout.length, bitorder="little")
     symbols = functools.reduce(jnp.add, (bits[:, n] << n for n in range(layout.shape[0])))
-    hot = jnp.hstack([symbols == value for value in range(layout.bins - 1)]).astype(jnp.int8)
-    equal = jnp.einsum("pc,rc->pr", factor, hot, preferred_element_type=jnp.int32) + constant
-    return layout.length - equal
+    return product.differing(widened, symbols)
 
 
 def _all(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
@@ -140,5 +129,5 @@ class AcceleratorMatcher:
             count = _bucket(rows.stop - rows.start)
             padded = _padded(probes[rows], count), _padded(own[rows], count, PADDING)
             block, numbers = jax.device_put(padded, NamedSharding(self.mesh, Spec()))
-            compare = functools.partial(kernel, _widen_probes(self.layout, block), numbers)
+            compare = functools.partial(kernel, product.widen(block, self.layout.bins), numbers)
             yield rows, map(compare, self.tiles, stored or self.positions)

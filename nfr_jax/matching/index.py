@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nfr_jax.core.templates import share_of
 from nfr_jax.errors import InputError
 from nfr_jax.matching.packing import Layout
 from nfr_jax.parallel import spans
@@ -77,7 +78,7 @@ class PackedIndex:
         for span in spans(len(rows) if top else 0, 1 << 14):
             candidates = self._matcher.candidates(rows[span], top)
             found[span], positions[span] = best_first(candidates[0], candidates[1], top)
-        return found.astype(np.float32) / np.float32(self.layout.length), positions
+        return share_of(found, self.layout.length), positions
 
     def histograms(
         self, probes: ArrayLike, probe_subjects: ArrayLike, reference_subjects: ArrayLike

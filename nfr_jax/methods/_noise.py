@@ -1,7 +1,6 @@
 """What the two noise baselines of section 4.6 share."""
 
-import numpy as np
-
+from nfr_jax.core.templates import Array
 from nfr_jax.model.base import Model
 from nfr_jax.model.randomness import Key, substream
 
@@ -9,7 +8,7 @@ from nfr_jax.model.randomness import Key, substream
 class NoiseModel(Model):
     """Noises the reference, and the probe only if the option `noise_probe` is set."""
 
-    def transform(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
+    def transform(self, embeddings: Array, key: Key) -> Array:
         if self.options["noise_probe"]:
             return self.protect(embeddings, substream(key, 0))
-        return embeddings.copy()
+        return embeddings

@@ -1,15 +1,23 @@
 """Cosine-sensitive noise: a random vector at cosine `theta`, of a length from 1 to 100."""
 
-import math
-
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 from nfr_jax.methods._noise import NoiseModel
 from nfr_jax.model.base import Params
 from nfr_jax.model.randomness import Key, normal, substream, uniform
+
+
+@jax.jit
+def _turned(embeddings: Array, noise: Array, theta: float, lengths: Array) -> jax.Array:
+    along = unit(embeddings)
+    across = unit(noise - jnp.sum(noise * along, axis=1, keepdims=True) * along)
+    return lengths * (theta * along + jnp.sqrt(1 - theta**2) * across)
 
 
 class Csn(NoiseModel):
@@ -28,12 +36,12 @@ class Csn(NoiseModel):
             raise InputError(f"theta is a cosine above 0 and at most 1, not {theta}.")
         return {}
 
-    def protect(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
-        theta, along = self.options["theta"], unit(embeddings)
-        noise = normal(key, *along.shape)
-        across = unit(noise - np.sum(noise * along, axis=1, keepdims=True) * along)
-        lengths = 1 + 99 * uniform(substream(key, 1), len(along), 1).astype(np.float32)
-        return lengths * (theta * along + math.sqrt(1 - theta**2) * across)
+    def protect(self, embeddings: Array, key: Key) -> Array:
+        noise, shares = (
+            normal(key, *embeddings.shape),
+            uniform(substream(key, 1), len(embeddings), 1),
+        )
+        return _turned(embeddings, noise, self.options["theta"], 1 + 99 * shares)
 
 
 METHOD = Csn

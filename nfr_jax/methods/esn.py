@@ -1,13 +1,20 @@
 """Euclidean-sensitive noise: the unit-length embedding plus a random vector of length `radius`."""
 
+import jax
 import numpy as np
 
+from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 from nfr_jax.methods._noise import NoiseModel
 from nfr_jax.model.base import Params
 from nfr_jax.model.randomness import Key, normal
+
+
+@jax.jit
+def _shifted(embeddings: Array, noise: Array, radius: float) -> jax.Array:
+    return unit(embeddings) + radius * unit(noise)
 
 
 class Esn(NoiseModel):
@@ -26,8 +33,8 @@ class Esn(NoiseModel):
             raise InputError(f"radius is a length of 0 or more, not {radius}.")
         return {}
 
-    def protect(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
-        return unit(embeddings) + self.options["radius"] * unit(normal(key, *embeddings.shape))
+    def protect(self, embeddings: Array, key: Key) -> Array:
+        return _shifted(embeddings, normal(key, *embeddings.shape), self.options["radius"])
 
 
 METHOD = Esn

@@ -1,7 +1,9 @@
 """Incremental variable elimination (Terhörst et al. 2019): drop the most telling features."""
 
+import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.core.templates import Array
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 from nfr_jax.methods._labels import labelled
@@ -44,8 +46,8 @@ class Ive(Model):
             kept = np.delete(kept, np.argsort(-importance)[: min(step, left)])
         return {"kept": kept}
 
-    def transform(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
-        return embeddings[:, self.params["kept"]]
+    def transform(self, embeddings: Array, key: Key) -> Array:
+        return jnp.take(embeddings, self.params["kept"], axis=1)
 
 
 METHOD = Ive

@@ -1,12 +1,22 @@
 """LEACE (Belrose et al. 2023): the least change after which no linear map tells the classes."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.methods._labels import labelled
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.randomness import Key
+
+
+@jax.jit
+def _erase(params: Params, embeddings: Array) -> jax.Array:
+    x = unit(embeddings)
+    change = jnp.matmul(x - params["mean"], params["erased"], precision="highest")
+    return (x - change).astype(jnp.float32)
 
 
 class Leace(Model):
@@ -26,9 +36,8 @@ class Leace(Model):
         erased = whiten @ telling @ np.linalg.pinv(telling, rtol=1e-8) @ np.linalg.pinv(whiten)
         return {"mean": x.mean(0), "erased": erased}
 
-    def transform(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
-        x = unit(embeddings)
-        return (x - (x - self.params["mean"]) @ self.params["erased"]).astype(np.float32)
+    def transform(self, embeddings: Array, key: Key) -> Array:
+        return _erase(self.params, embeddings)
 
 
 METHOD = Leace

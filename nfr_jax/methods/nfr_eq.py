@@ -1,6 +1,5 @@
 """NFR after demographic structure is taken out, which needs identities but no attribute labels."""
 
-from collections.abc import Mapping
 from typing import ClassVar
 
 import jax
@@ -10,10 +9,11 @@ from nfr_jax.data.dataset import Dataset
 from nfr_jax.enlargement.equaliser import equalise, equalised_width, fit_equaliser
 from nfr_jax.enlargement.rotations import stacked_rotations
 from nfr_jax.model.base import Params
-from nfr_jax.model.negative import NegativeModel, check_form
+from nfr_jax.model.negative import NegativeModel
 
 
 class NfrEq(NegativeModel):
+    late_options = ("bins",)
     strict: ClassVar[bool] = False
 
     @classmethod
@@ -27,13 +27,12 @@ class NfrEq(NegativeModel):
         rank: int | None = None,
     ) -> Params:
         """A lower `rank` leaks less and recognises worse. None chooses it from the data."""
-        check_form(bins, length)
         params = fit_equaliser(rng, data.embeddings, data.subjects, rank=rank, strict=cls.strict)
         params["rotations"] = stacked_rotations(rng, equalised_width(params), length)
         return cls.with_edges(params, data, bins, length)
 
     @staticmethod
-    def enlarge(params: Mapping[str, jax.Array], embeddings: jax.Array) -> jax.Array:
+    def enlarge(params: Params, embeddings: jax.Array) -> jax.Array:
         return equalise(params, embeddings) @ params["rotations"]
 
 

@@ -1,32 +1,63 @@
 """PE-MIU (Terhörst et al. 2020): blocks stored in a random order, matched by assignment."""
 
+import functools
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
+from nfr_jax.model import host
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.randomness import Key, uniform
 from nfr_jax.parallel import spans, thread_map
 
+PROBES = 8  # compared at a time on the host, since each pair needs a matrix of costs
 
-def _assign(costs: np.ndarray) -> np.ndarray:
+
+def _blocks(rows: Array, size: int) -> jax.Array:
+    return unit(rows).reshape(*rows.shape[:-1], -1, size)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _costs(first: Array, second: Array, size: int) -> tuple[jax.Array, jax.Array]:
+    """The Euclidean distances and the products between the blocks of rows that broadcast."""
+    own, stored = _blocks(first, size), _blocks(second, size)
+    products = jnp.einsum("...ic,...jc->...ij", own, stored, precision="highest")
+    squares = (own**2).sum(-1)[..., None] + (stored**2).sum(-1)[..., None, :]
+    return jnp.sqrt(jnp.maximum(squares - 2 * products, 0)), products
+
+
+def _assign(costs: Array) -> Array:
     """For each (blocks, blocks) matrix, the column of each row at the least total cost."""
-    from scipy.optimize import linear_sum_assignment
+    if host.tracing():
+        from optax.assignment import hungarian_algorithm
 
+        solve = jnp.vectorize(hungarian_algorithm, signature="(n,n)->(n),(n)")
+        rows, columns = solve(jax.lax.stop_gradient(costs))
+        return jnp.take_along_axis(columns, jnp.argsort(rows), -1)
+    from scipy.optimize import linear_sum_assignment  # far faster on a CPU
+
+    costs = np.asarray(costs)
     columns = costs.argmin(-1)
     # Where every row has a nearest column of its own, that is already the optimum.
-    contested = np.flatnonzero((np.sort(columns) != np.arange(costs.shape[-1])).any(-1))
-    if contested.size:
+    contested = (np.sort(columns) != np.arange(costs.shape[-1])).any(-1)
+    if contested.any():
         columns[contested] = [linear_sum_assignment(cost)[1] for cost in costs[contested]]
     return columns
 
 
-def _distances(products: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Euclidean distances between blocks, from their products."""
-    squares = (first**2).sum(-1)[..., None] + (second**2).sum(-1)[..., None, :]
-    squares -= 2 * products
-    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+@functools.partial(jax.jit, static_argnums=2)
+def _arranged(rows: Array, order: Array, size: int) -> jax.Array:
+    return jnp.take_along_axis(_blocks(rows, size), order[..., None], 1).reshape(rows.shape)
+
+
+@jax.jit
+def _total(products: Array, order: Array) -> jax.Array:
+    return jnp.take_along_axis(products, order[..., None], -1).sum((-1, -2))
 
 
 class PeMiu(Model):
@@ -37,34 +68,23 @@ class PeMiu(Model):
             raise InputError(f"block={block} must cut the width {width} into equal blocks.")
         return {}
 
-    def protect(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
-        blocks = self._blocks(embeddings)
-        return self._arranged(blocks, np.argsort(uniform(key, *blocks.shape[:2])))
-
-    def compare(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
-        own, stored = self._blocks(probes), self._blocks(references)
-        out = np.empty((len(own), len(stored)), np.float32)
-
-        def fill(row: int) -> None:
-            for columns in spans(len(stored), 4096):
-                products = own[row] @ stored[columns].swapaxes(1, 2)
-                order = _assign(_distances(products, own[row], stored[columns]))
-                out[row, columns] = np.take_along_axis(products, order[..., None], -1).sum((1, 2))
-
-        thread_map(fill, range(len(own)))
-        return out
-
-    def unshuffle(self, references: np.ndarray, guides: np.ndarray) -> np.ndarray:
-        wanted, stored = self._blocks(guides), self._blocks(references)
-        costs = _distances(wanted @ stored.swapaxes(1, 2), wanted, stored)
-        return self._arranged(stored, _assign(costs))
-
-    def _blocks(self, rows: np.ndarray) -> np.ndarray:
+    def protect(self, embeddings: Array, key: Key) -> Array:
         size = self.options["block"]
-        return unit(rows).reshape(len(rows), self.width // size, size)
+        order = uniform(key, len(embeddings), self.width // size).argsort()
+        return _arranged(embeddings, order, size)
 
-    def _arranged(self, blocks: np.ndarray, order: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(blocks, order[..., None], axis=1).reshape(-1, self.width)
+    def compare(self, probes: Array, references: Array) -> Array:
+        def scores(rows: slice) -> jax.Array:
+            costs, products = _costs(probes[rows, None], references, self.options["block"])
+            return _total(products, _assign(costs))
+
+        if host.tracing():
+            return scores(slice(None))
+        return np.vstack(thread_map(scores, spans(len(probes), PROBES)))
+
+    def unshuffle(self, references: np.ndarray, guides: np.ndarray) -> Array:
+        size = self.options["block"]
+        return _arranged(references, _assign(_costs(guides, references, size)[0]), size)
 
 
 METHOD = PeMiu

@@ -1,39 +1,61 @@
-"""The interface that every method shares."""
+"""The interface that every method shares.
+
+A model has two sides. `transform`, `protect` and `compare` are pure functions of its parameters.
+`probe`, `reference` and `scores` call them: directly under a JAX transformation, and otherwise
+through the host, which checks the input and returns NumPy arrays.
+"""
 
 import dataclasses
 import functools
-import types
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nfr_jax.atomic import PathLike
-from nfr_jax.core.vectors import unit
+from nfr_jax.core.templates import Array
+from nfr_jax.core.vectors import cosines
 from nfr_jax.data.dataset import Dataset, as_embeddings
 from nfr_jax.errors import InputError
 from nfr_jax.matching.index import PackedIndex, ScanIndex, check_pairs
-from nfr_jax.model import model_file
+from nfr_jax.model import host, model_file, trees
 from nfr_jax.model.randomness import Key, check_key
+from nfr_jax.model.trees import Params, ReadOnlyDict
 
-Params = Mapping[str, np.ndarray]
+if TYPE_CHECKING:
+    from nfr_jax.model.negative import NegativeModel
+
+_cosines = jax.jit(cosines)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Static:
+    """The fields of a model that JAX does not trace. Its caches compare them by `digest`."""
+
+    digest: str
+    fields: Mapping[str, Any] = dataclasses.field(compare=False, repr=False)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
-    """A fitted method. It is immutable.
+    """A fitted method. It is immutable, and a pytree whose leaves are the arrays of `params`.
 
     As it stands, it stores embeddings as they are and compares them by cosine. A method overrides
     any of `train`, `transform`, `protect` and `compare`.
 
     Attributes:
-        method: its name, which is its file's name in `nfr_jax/methods`.
+        method: its name.
         options: every keyword of `train`, defaults included.
         width: the width of the embeddings it takes.
-        params: the fitted arrays.
+        params: the fitted arrays, which may be nested.
         extractor: the face model of its training data, or "" if unknown.
-        calibration: what `gallery.fit_calibrated` learnt about impostor scores, or nothing.
+        calibration: what `fit_calibrated` learnt about impostor scores, or nothing.
+        profile: what its training embeddings look like, to tell those of another face model.
+        secret: goes into the key that seals a gallery.
+        outside: the name of its class, if that is not in `nfr_jax.methods`.
     """
 
     method: str
@@ -42,101 +64,199 @@ class Model:
     params: Params = dataclasses.field(repr=False)
     extractor: str = ""
     calibration: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    profile: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
+    secret: str = dataclasses.field(default="", repr=False)
+    outside: str = dataclasses.field(default="", repr=False)
 
     supervised: ClassVar[bool] = False  # whether `train` needs attribute labels
+    needs_subjects: ClassVar[bool] = False  # whether it learns from identities
+    uses_population: ClassVar[bool] = False  # whether it takes a `Population` after the data
     # An option that a study may calibrate, with its weakest and strongest value.
     dial: ClassVar[tuple[str, float, float] | None] = None
+    # Options that `adjusted` can change after training. Rows of a study then share one training.
+    late_options: ClassVar[tuple[str, ...]] = ()
+    # Options that make training quick, for the trial on a few rows before a study.
+    trial_options: ClassVar[Mapping[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "train" in vars(cls):  # what a parent says of its own training does not hold here
+            cls.late_options = vars(cls).get("late_options", ())
+            cls.trial_options = vars(cls).get("trial_options", {})
+        jax.tree_util.register_pytree_with_keys_class(cls)
 
     def __post_init__(self) -> None:
-        params = {name: np.array(array) for name, array in self.params.items()}
-        for array in params.values():
-            array.flags.writeable = False
-        fields = {"params": params, "options": self.options, "calibration": self.calibration}
-        for name, mapping in fields.items():
-            object.__setattr__(self, name, types.MappingProxyType(dict(mapping)))
+        options = {  # a tuple comes back from a model file as a list
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in self.options.items()
+        }
+        vars(self).update(
+            options=ReadOnlyDict(options),
+            calibration=ReadOnlyDict(self.calibration),
+            params=trees.frozen(self.params),
+            profile=trees.frozen(self.profile),
+        )
 
-    def __reduce__(self) -> tuple:
-        """Lets `copy` and scikit-learn's workers take a model, which a mapping proxy would stop."""
-        options, params, calibration = map(dict, (self.options, self.params, self.calibration))
-        return type(self), (self.method, options, self.width, params, self.extractor, calibration)
-
-    # What a method overrides.
+    # The pure side, which a method overrides.
 
     @classmethod
     def train(cls, rng: np.random.Generator, data: Dataset) -> Params:
         """The fitted arrays. Keyword-only parameters, with defaults, are the method's options."""
         return {}
 
-    def transform(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
-        """Probes from checked embeddings."""
-        return embeddings.copy()
+    def transform(self, embeddings: Array, key: Key) -> Array:
+        """(n, d) embeddings to n probes. Each row is treated by itself."""
+        return embeddings
 
-    def protect(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
-        """References from checked embeddings."""
+    def protect(self, embeddings: Array, key: Key) -> Array:
+        """(n, d) embeddings to n references, which may differ from probes in width."""
         return self.transform(embeddings, key)
 
-    def compare(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
-        """The score of every pair."""
-        return unit(probes) @ unit(references).T
+    def compare(self, probes: Array, references: Array) -> Array:
+        """The score of every pair, higher for the same person."""
+        return _cosines(probes, references)
 
-    def unshuffle(self, references: np.ndarray, guides: np.ndarray) -> np.ndarray:
+    # What users call.
+
+    def probe(self, embeddings: ArrayLike, key: Key = None) -> Array:
+        """Templates of live faces, one per row. `key` matters only where probes are noised."""
+        check_key(key)
+        if host.tracing():
+            return self.transform(_traced(embeddings, self.width, "Embeddings"), key)
+        return self._host_probes(as_embeddings(embeddings, self.width), key)
+
+    def reference(self, embeddings: ArrayLike, key: Key = None) -> Array:
+        """Templates to store. Pass a `key` only in experiments: it undoes the protection."""
+        check_key(key)
+        if host.tracing():
+            return self.protect(_traced(embeddings, self.width, "Embeddings"), key)
+        return self._host_references(as_embeddings(embeddings, self.width), key)
+
+    def scores(self, probes: ArrayLike, references: ArrayLike) -> Array:
+        """(n_probes, n_references) float32, higher for the same person."""
+        if host.tracing():
+            first, second = (_traced(side, None, "Templates") for side in (probes, references))
+            return self.compare(first, second).astype(jnp.float32)
+        return self._host_scores(probes, references)
+
+    def index(self, references: ArrayLike) -> PackedIndex | ScanIndex:
+        """The references, ready for `search`."""
+        return ScanIndex(self.scores, _checked(references, self._template_widths[1]).copy())
+
+    def save(self, path: PathLike) -> None:
+        """Writes the model for `nfr_jax.load`, readable by its owner alone."""
+        model_file.write(path, self._fields)
+
+    # What studies and galleries ask of a method.
+
+    @classmethod
+    def check_options(cls, options: Mapping[str, Any]) -> None:
+        """Refuses options that cannot work, before any training."""
+
+    @classmethod
+    def is_negative(cls) -> bool:
+        """Whether references are negative templates, and scores are equation 1."""
+        return False
+
+    @classmethod
+    def require_negative(cls, purpose: str, method: str) -> None:
+        """Refuses a method that is not `is_negative`. `purpose` starts the message."""
+        if not cls.is_negative():
+            raise InputError(
+                f"{purpose} needs negative templates, compared by equation 1, which {method} lacks."
+            )
+
+    def as_negative(self, purpose: str) -> "NegativeModel":
+        """This model, if it passes `require_negative`."""
+        self.require_negative(purpose, self.method)
+        return self  # type: ignore[return-value]
+
+    def adjusted(self, data: Dataset, **options: Any) -> Self:
+        """The same training with other values of `late_options`, given the training data."""
+        return dataclasses.replace(self, options={**self.options, **options}, calibration={})
+
+    def unshuffle(self, references: np.ndarray, guides: np.ndarray) -> Array:
         """What an informed attacker does first: undo each record's own shuffle, if it has one.
 
         Row i is arranged to resemble `guides[i]`, which is shaped like a probe.
         """
         return references
 
-    # What users call.
-
-    def probe(self, embeddings: ArrayLike, key: Key = None) -> np.ndarray:
-        """Templates of live faces, one a row. `key` matters only where probes are noised."""
-        check_key(key)
-        return self.transform(as_embeddings(embeddings, self.width), key)
-
-    def reference(self, embeddings: ArrayLike, key: Key = None) -> np.ndarray:
-        """Templates to store. Pass a `key` only in experiments: it undoes the protection."""
-        check_key(key)
-        return self.protect(as_embeddings(embeddings, self.width), key)
-
-    def scores(self, probes: ArrayLike, references: ArrayLike) -> np.ndarray:
-        """(n_probes, n_references) float32, higher for the same person."""
-        first, second = self._checked(probes), self._checked(references)
-        check_pairs(len(first), len(second))
-        return np.asarray(self.compare(first, second), np.float32)
-
-    def index(self, references: ArrayLike) -> PackedIndex | ScanIndex:
-        """The references, ready for `search`."""
-        return ScanIndex(self.scores, self._checked(references).copy())
-
     def check_extractor(self, extractor: str) -> None:
         """Refuses embeddings of another face model, where both are known."""
         if extractor and self.extractor not in ("", extractor):
             raise InputError(
-                f"The input's extractor is {extractor!r}, the model's {self.extractor!r}."
+                f"The input's extractor is {extractor!r}, the model's {self.extractor!r}.",
+                "wrong_face_model",
             )
 
-    def save(self, path: PathLike) -> None:
-        """Writes the model for `nfr_jax.load`, readable by its owner alone."""
-        known = {"extractor": self.extractor, "calibration": dict(self.calibration)}
-        model_file.write(path, self._identity | known, self.params)
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Every array of `params` under its path."""
+        return trees.flattened(self.params)
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A digest of everything that shapes a template."""
-        return model_file.digest(self._identity, self.params)
+        identity = {"method": self.method, "options": self.options, "width": self.width}
+        return model_file.digest(identity, self.arrays)
 
-    @property
-    def _identity(self) -> dict[str, Any]:
-        return {"method": self.method, "options": dict(self.options), "width": self.width}
+    # The host's side.
+
+    def _host_probes(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
+        return host.by_rows(lambda rows: self.transform(rows, key), embeddings)
+
+    def _host_references(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
+        return host.by_rows(lambda rows: self.protect(rows, key), embeddings)
+
+    def _host_scores(self, probes: ArrayLike, references: ArrayLike) -> np.ndarray:
+        first, second = map(_checked, (probes, references), self._template_widths)
+        check_pairs(len(first), len(second))
+        return host.by_tiles(self.compare, first, second)
 
     @functools.cached_property
-    def _template_width(self) -> int:
-        return self.probe(np.ones(self.width)).shape[1]
+    def _template_widths(self) -> tuple[int, ...]:
+        face, key = np.ones(self.width), jax.random.key(0)
+        return tuple(side(face, key).shape[1] for side in (self.probe, self.reference))
 
-    def _checked(self, templates: ArrayLike) -> np.ndarray:
-        rows = np.atleast_2d(np.asarray(templates, np.float32))
-        if rows.shape[1:] != (self._template_width,):
-            raise InputError(f"Templates must have {self._template_width} values: {rows.shape}.")
-        if not np.isfinite(rows).all():
-            raise InputError("Templates must not hold NaN or infinite values.")
-        return rows
+    # What JAX, `copy` and scikit-learn's workers need to take a model apart.
+
+    def tree_flatten_with_keys(self) -> tuple[list, _Static]:
+        return [(jax.tree_util.GetAttrKey("params"), self.params)], self._static
+
+    @classmethod
+    def tree_unflatten(cls, static: _Static, children: Any) -> Self:
+        model = object.__new__(cls)  # JAX may pass placeholders, which `__init__` would refuse
+        vars(model).update(static.fields, params=children[0], _static=static)
+        return model
+
+    def __reduce__(self) -> tuple:
+        return type(self), tuple(self._fields.values())
+
+    @property
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @functools.cached_property
+    def _static(self) -> _Static:
+        fields = {name: value for name, value in self._fields.items() if name != "params"}
+        return _Static(model_file.digest(fields | {"profile": None}, self.profile), fields)
+
+
+jax.tree_util.register_pytree_with_keys_class(Model)
+
+
+def _traced(values: Any, width: int | None, what: str) -> jax.Array:
+    """Rows as float32. Their values are not known yet, so only the shape can be checked."""
+    rows = jnp.atleast_2d(jnp.asarray(values, jnp.float32))
+    if rows.ndim != 2 or width not in (None, rows.shape[1]):
+        raise InputError(f"{what} must be (n, {width or 'width'}), not {rows.shape}.")
+    return rows
+
+
+def _checked(templates: ArrayLike, width: int) -> np.ndarray:
+    rows = np.atleast_2d(np.asarray(templates, np.float32))
+    if rows.shape[1:] != (width,):
+        raise InputError(f"Templates must have {width} values: {rows.shape}.")
+    if not np.isfinite(rows).all():
+        raise InputError("Templates must not hold NaN or infinite values.")
+    return rows

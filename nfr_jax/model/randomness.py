@@ -2,6 +2,8 @@
 
 With a key, row i of a call draws from `fold_in(key, i)`, and repeats exactly. Without one, every
 bit comes from the operating system's generator, so that there is no seed to guess or to steal.
+
+Under a JAX transformation the draws are JAX arrays and need a key. Otherwise they are NumPy's.
 """
 
 import functools
@@ -12,12 +14,13 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import ndtri
 
-from nfr_jax.core.templates import digits, keyed_draws
+from nfr_jax.core.templates import Array, digits, keyed_draws
 from nfr_jax.errors import InputError
+from nfr_jax.model import host
 
 Key = jax.Array | None
-ROWS = 256  # keyed rows a call, fixed so that one compilation serves every batch
 
 
 def check_key(key: Key) -> None:
@@ -31,27 +34,47 @@ def substream(key: Key, number: int) -> Key:
     return None if key is None else jax.random.fold_in(key, np.uint32(2**32 - 1 - number))
 
 
-def draws(key: Key, rows: slice, length: int, bins: int) -> np.ndarray:
+def draws(key: Key, rows: slice, length: int, bins: int) -> Array:
     """Uniform uint8 on 0..k-2, `length` for each of `rows`."""
     if key is not None:
         return _keyed(key, rows, keyed_draws, length, bins)
     return _system_digits((rows.stop - rows.start) * length, bins - 1).reshape(-1, length)
 
 
-def uniform(key: Key, count: int, width: int) -> np.ndarray:
-    """(count, width) float64, uniform inside the open interval from 0 to 1."""
-    if key is None or not count:
-        words = np.frombuffer(os.urandom(4 * count * width), np.uint32).reshape(count, width)
+def uniform(key: Key, count: int, width: int) -> Array:
+    """(count, width) float32, uniform inside the open interval from 0 to 1."""
+    return _from_words(_to_uniform, key, count, width)
+
+
+def normal(key: Key, count: int, width: int) -> Array:
+    """(count, width) float32 from the standard normal distribution."""
+    return _from_words(_to_normal, key, count, width)
+
+
+@jax.jit
+def _to_uniform(words: jax.Array) -> jax.Array:
+    return ((words >> 9).astype(jnp.float32) + 0.5) / 2**23  # more bits could round up to 1
+
+
+@jax.jit
+def _to_normal(words: jax.Array) -> jax.Array:
+    # float32 is coarse near 1, so the upper half mirrors the lower one.
+    lower = ndtri((jnp.minimum(words, ~words).astype(jnp.float32) + 0.5) / 2.0**32)
+    return jnp.where(words < ~words, lower, -lower)
+
+
+def _from_words(convert: Callable, key: Key, count: int, width: int) -> Array:
+    if key is None:
+        words = np.frombuffer(_system_bytes(4 * count * width), np.uint32).reshape(count, width)
     else:
         words = _keyed(key, slice(0, count), _words, width)
-    return (words + 0.5) / 2**32
+    return convert(words) if host.tracing() else host.by_rows(convert, words)
 
 
-def normal(key: Key, count: int, width: int) -> np.ndarray:
-    """(count, width) float32 from the standard normal distribution."""
-    from scipy.special import ndtri  # the gallery verbs start faster without SciPy
-
-    return ndtri(uniform(key, count, width)).astype(np.float32)
+def _system_bytes(count: int) -> bytes:
+    if host.tracing():  # the bytes would be compiled in, and every call would use the same ones
+        raise InputError("Under jit, vmap or grad, random templates need a key: pass one.")
+    return os.urandom(count)
 
 
 def _system_digits(count: int, base: int) -> np.ndarray:
@@ -60,7 +83,7 @@ def _system_digits(count: int, base: int) -> np.ndarray:
     rejected = bytes(range(256 - 256 % base**places, 256))
     needed, kept = math.ceil(count / places), b""
     while len(kept) < needed:
-        fresh = os.urandom((needed - len(kept)) * 256 // (256 - len(rejected)) + 64)
+        fresh = _system_bytes((needed - len(kept)) * 256 // (256 - len(rejected)) + 64)
         kept += fresh.translate(None, rejected) if rejected else fresh
     return digits(np.frombuffer(kept, np.uint8, needed), base, places)[:count]
 
@@ -69,12 +92,14 @@ def _words(key: jax.Array, width: int) -> jax.Array:
     return jax.random.bits(key, (width,), jnp.uint32)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _block(key: jax.Array, first: int, draw: Callable, settings: tuple[int, ...]) -> jax.Array:
-    rows = first + jnp.arange(ROWS)
-    return jax.vmap(lambda row: draw(jax.random.fold_in(key, row), *settings))(rows)
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _rows(key: jax.Array, first: int, count: int, draw: Callable, settings: tuple) -> jax.Array:
+    numbers = first + jnp.arange(count)
+    return jax.vmap(lambda row: draw(jax.random.fold_in(key, row), *settings))(numbers)
 
 
-def _keyed(key: jax.Array, rows: slice, draw: Callable, *settings: int) -> np.ndarray:
-    blocks = [_block(key, first, draw, settings) for first in range(rows.start, rows.stop, ROWS)]
-    return np.concatenate(blocks)[: rows.stop - rows.start]
+def _keyed(key: jax.Array, rows: slice, draw: Callable, *settings: int) -> Array:
+    count = rows.stop - rows.start
+    if host.tracing():
+        return _rows(key, rows.start, count, draw, settings)
+    return np.array(_rows(key, rows.start, host.padded_count(count), draw, settings))[:count]

@@ -1,102 +1,88 @@
-"""Fitting and loading a method by name."""
+"""Finds a method: one of the package's by name, or the caller's own class, module or file."""
 
-import inspect
-import typing
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-from numpy.typing import ArrayLike
+import dataclasses
+from types import ModuleType
 
 from nfr_jax import plugins
 from nfr_jax.atomic import PathLike
-from nfr_jax.data.dataset import Dataset, as_embeddings, as_subjects, as_text
 from nfr_jax.errors import InputError, unknown
 from nfr_jax.model import model_file
 from nfr_jax.model.base import Model
 
 PACKAGE = "nfr_jax.methods"
-DEFAULT_METHOD = "nfr_eq"
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """A `Model` subclass under the name that results and model files give it."""
+
+    name: str
+    kind: type[Model]
+    outside: bool = False  # whether it comes from outside `nfr_jax.methods`
+
+
+MethodLike = PathLike | type[Model] | ModuleType | Method
 
 
 def method_names() -> list[str]:
-    """Every method, a fork's included."""
+    """The methods in the package, a fork's included."""
     return plugins.names(PACKAGE)
 
 
-def method_class(method: str) -> type[Model]:
-    """The `Model` subclass of a method."""
-    return plugins.find(PACKAGE, "method", method).METHOD
+def find_method(method: MethodLike) -> Method:
+    """The method that a name, a class, a module, a module's name or a `.py` file stands for."""
+    if isinstance(method, Method):
+        return method
+    if isinstance(method, type):
+        if not issubclass(method, Model):
+            raise InputError(f"{method.__name__} is no method: it must subclass nfr_jax.Model.")
+        package, _, name = method.__module__.rpartition(".")
+        if package == PACKAGE and name in method_names() and find_method(name).kind is method:
+            return Method(name, method)
+        return Method(method.__name__.lower(), method, outside=True)
+    if isinstance(method, ModuleType):
+        module = method
+    elif method in method_names():
+        module = plugins.find(PACKAGE, "method", str(method))
+    elif not (found := plugins.find_outside(str(method))):
+        raise unknown("method", str(method), method_names())
+    else:
+        module = found
+    package, _, name = module.__name__.rpartition(".")
+    return Method(name, _class_in(module, name), outside=package != PACKAGE)
 
 
-def option_specs(method: str) -> dict[str, tuple[Any, type]]:
-    """The default and the type of each option of a method."""
-    specs = {}
-    for name, parameter in inspect.signature(method_class(method).train).parameters.items():
-        if parameter.kind is parameter.KEYWORD_ONLY:
-            optional = parameter.default is None
-            kind = typing.get_args(parameter.annotation)[0] if optional else type(parameter.default)
-            specs[name] = parameter.default, kind
-    return specs
-
-
-def resolve_options(method: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """`options` over the method's defaults, checked by name and type."""
-    specs = option_specs(method)
-    resolved = {name: default for name, (default, _) in specs.items()}
-    for name, given in options.items():
-        if name not in specs:
-            raise unknown(f"option of {method}", name, specs)
-        value = given.item() if isinstance(given, np.generic) else given
-        default, kind = specs[name]
-        if value is not default and not isinstance(value, (int, float) if kind is float else kind):
-            raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}.")
-        resolved[name] = value
-    return resolved
-
-
-def fit(
-    embeddings: ArrayLike,
-    subjects: ArrayLike,
-    method: str = DEFAULT_METHOD,
-    seed: int | None = None,
-    *,
-    attributes: Mapping[str, ArrayLike] | None = None,
-    **options: Any,
-) -> Model:
-    """Fits a method to embeddings of known people.
+def load(path: PathLike, method: MethodLike | None = None) -> Model:
+    """The model that `model.save` wrote.
 
     Args:
-        embeddings: (n, d).
-        subjects: the person of each row.
-        method: a file of `nfr_jax/methods`.
-        seed: makes the fit repeatable. None gives the model its own secret enlargement.
-        attributes: name to labels, for the supervised methods. "", None and NaN are unknown.
-        **options: the method's options, such as `bins` and `length`.
+        path: the file.
+        method: its method, if that is from outside the package. A file never chooses code to run.
     """
-    rows = as_embeddings(embeddings)
-    labels = {
-        name: as_text(values, f"labels of {name}", len(rows))
-        for name, values in ({} if attributes is None else attributes).items()
+    fields = model_file.read(path)
+    name, outside = fields["method"], fields.get("outside", "")
+    if method is None:
+        if outside or name not in method_names():
+            raise InputError(
+                f"{path} needs the method {name!r}, which is not in the package. Supply it: "
+                "load(path, method=...), or --config.method=FILE.py."
+            )
+        return find_method(name).kind(**fields)
+    given = find_method(method)
+    if (given.kind.__name__ != outside) if outside else (given.name != name):
+        raise InputError(f"{path} was fitted by {outside or name}, not by {given.name}.")
+    return given.kind(**fields)
+
+
+def _class_in(module: ModuleType, name: str) -> type[Model]:
+    """Its `METHOD`, or else the one `Model` subclass that it defines."""
+    named = [module.METHOD] if hasattr(module, "METHOD") else None
+    values = named or {
+        value
+        for value in vars(module).values()
+        if isinstance(value, type) and value.__module__ == module.__name__
     }
-    people = as_subjects(subjects, len(rows))
-    return fit_dataset(Dataset(rows, people, labels), method, seed, options)
-
-
-def fit_dataset(data: Dataset, method: str, seed: int | None, options: Mapping[str, Any]) -> Model:
-    """`fit` on a checked data set."""
-    kind, resolved = method_class(method), resolve_options(method, options)
-    if not len(data):
-        raise InputError("There are no embeddings to fit on.")
-    if kind.supervised and not data.attributes:
-        raise InputError(f"{method} is supervised: give it labels as attributes={{name: labels}}.")
-    if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
-        raise InputError(f"seed must be None or a whole number from 0, not {seed!r}.")
-    params = kind.train(np.random.default_rng(seed), data, **resolved)
-    return kind(method, resolved, data.embeddings.shape[1], params, data.extractor)
-
-
-def load(path: PathLike) -> Model:
-    """The model that `model.save` wrote."""
-    header, params = model_file.read(path)
-    return method_class(header["method"])(params=params, **header)
+    classes = [value for value in values if isinstance(value, type) and issubclass(value, Model)]
+    if len(classes) != 1:
+        raise InputError(f"{name} must set METHOD to its subclass of nfr_jax.Model.")
+    return classes[0]

@@ -5,12 +5,12 @@ from pathlib import Path
 from absl.flags import FlagValues
 
 from nfr_jax import metrics
+from nfr_jax.cli.model_flag import load_model
 from nfr_jax.cli.usage import Reply
 from nfr_jax.cli.verbs.embed import read
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 from nfr_jax.model.base import Model
-from nfr_jax.model.registry import load
 
 
 def plan(flags: FlagValues) -> Reply:
@@ -57,6 +57,6 @@ def export(flags: FlagValues) -> Reply:
 
 
 def _model_and_faces(flags: FlagValues) -> tuple[Model, Dataset]:
-    model, data = load(flags.model), read(flags)
+    model, data = load_model(flags), read(flags)
     model.check_extractor(data.extractor)
     return model, data

@@ -1,0 +1,157 @@
+"""Trains the enlargement network to tell people apart (section 4.4)."""
+
+import dataclasses
+import functools
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+
+from nfr_jax.enlargement.network import Enlargement, dense
+from nfr_jax.errors import InputError, unknown
+
+# Keras' values, which the authors used.
+EPSILON = 1e-3
+ADADELTA = {"rho": 0.95, "eps": 1e-7}
+MOMENTUM = 0.9  # Keras' 0.99 does not settle in the few hundred steps of a small data set
+WIDE = {"xla_cpu_prefer_vector_width": 512}  # where the processor has such vectors
+MAX_WIDTH = 16_384
+
+
+def _binary(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    """Keras' binary cross-entropy on a softmax, which is a mean over classes."""
+    chances = jnp.clip(jax.nn.softmax(logits), 1e-7, 1 - 1e-7)
+    hot = jax.nn.one_hot(labels, logits.shape[-1])
+    return -(hot * jnp.log(chances) + (1 - hot) * jnp.log1p(-chances)).mean(-1)
+
+
+LOSSES = {"categorical": optax.softmax_cross_entropy_with_integer_labels, "binary": _binary}
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The options of `nfr` that shape training."""
+
+    hidden: tuple[int, ...]
+    length: int
+    dropout: float
+    learning_rate: float
+    epochs: int
+    batch_size: int
+    loss: str
+
+    def __post_init__(self) -> None:
+        if self.loss not in LOSSES:
+            raise unknown("loss", self.loss, LOSSES)
+        if self.epochs < 1 or self.batch_size < 2:
+            raise InputError("Training needs epochs of 1 or more and a batch_size of 2 or more.")
+        if not all(isinstance(width, int) and 1 <= width <= MAX_WIDTH for width in self.hidden):
+            raise InputError(f"hidden lists widths from 1 to {MAX_WIDTH}, not {self.hidden}.")
+        if not 0 <= self.dropout < 1 or not 0 < self.learning_rate < np.inf:
+            raise InputError("dropout must be from 0 to below 1, and learning_rate above 0.")
+
+
+def _dropout(key: jax.Array, units: jax.Array, rate: float) -> jax.Array:
+    rows, width = units.shape
+    if rate == 0.5:  # one random bit per unit will do, where `bernoulli` draws 32
+        words = jax.random.bits(key, (-(-rows // 32), 1, width), jnp.uint32)
+        bits = (words >> jnp.arange(32, dtype=jnp.uint32)[:, None]) & 1
+        keep = bits.reshape(-1, width)[:rows]
+    else:
+        keep = jax.random.bernoulli(key, 1.0 - rate, units.shape)
+    return units * (keep / (1 - rate))
+
+
+class Classifier(nnx.Module):
+    """The enlargement with batch norm and dropout after each layer, and a softmax over people."""
+
+    def __init__(self, rng: np.random.Generator, sizes: tuple[int, ...], dropout: float) -> None:
+        def glorot(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+            # Drawn on the host, so that the secret is not limited to a 64-bit JAX key.
+            spread = np.float32(np.sqrt(6 / sum(shape)))
+            return (2 * rng.random(shape, np.float32) - 1) * spread, np.zeros(shape[1], np.float32)
+
+        *layers, head = map(glorot, itertools.pairwise(sizes))
+        self.enlargement, self.head, self.dropout = (
+            Enlargement(_named(layers)),
+            dense(*head),
+            dropout,
+        )
+        self.norms = nnx.List(
+            nnx.BatchNorm(size, momentum=MOMENTUM, epsilon=EPSILON, rngs=nnx.Rngs(0))
+            for size in sizes[1:-1]
+        )
+
+    def __call__(self, key: jax.Array, units: jax.Array) -> jax.Array:
+        """The logits of the training identities."""
+
+        def regularise(layer: int, units: jax.Array) -> jax.Array:
+            return _dropout(jax.random.fold_in(key, layer), self.norms[layer](units), self.dropout)
+
+        return self.head(self.enlargement(units, regularise))
+
+    def folded(self) -> dict[str, np.ndarray]:
+        """The arrays of an `Enlargement` that needs no batch norms: each joins the next layer."""
+        arrays, layers = jax.device_get(nnx.to_pure_dict(nnx.state(self))), []
+        for number, layer in sorted(arrays["enlargement"]["layers"].items()):
+            kernel, bias = layer["kernel"], layer["bias"]
+            if number:
+                norm = arrays["norms"][number - 1]
+                gain = norm["scale"] / np.sqrt(norm["var"] + EPSILON)
+                bias = bias + (norm["bias"] - gain * norm["mean"]) @ kernel
+                kernel = gain[:, None] * kernel
+            layers.append((kernel, bias))
+        return _named(layers)
+
+
+def _named(layers: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {
+        f"{name}{number}": array
+        for number, layer in enumerate(layers)
+        for name, array in zip(("kernel", "bias"), layer, strict=True)
+    }
+
+
+def _optimiser(recipe: Recipe) -> optax.GradientTransformation:
+    return optax.adadelta(recipe.learning_rate, **ADADELTA)
+
+
+def _step(graph: Any, recipe: Recipe, state: Any, inputs: Any) -> Any:
+    (weights, statistics, moments), (key, batch, labels) = state, inputs
+
+    def objective(weights: Any, statistics: Any) -> tuple[jax.Array, Any]:
+        network = nnx.merge(graph, weights, statistics, copy=True)
+        value = LOSSES[recipe.loss](network(key, batch), labels).mean()
+        return value, nnx.state(network, nnx.BatchStat)
+
+    (loss, statistics), gradients = jax.value_and_grad(objective, has_aux=True)(weights, statistics)
+    updates, moments = _optimiser(recipe).update(gradients, moments, weights)
+    return (optax.apply_updates(weights, updates), statistics, moments), loss
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=WIDE)
+def _epoch(graph: Any, recipe: Recipe, state: Any, batches: Any) -> Any:
+    """A whole epoch is one call, since each call pays to set up its scratch memory."""
+    return jax.lax.scan(functools.partial(_step, graph, recipe), state, batches)
+
+
+def train(
+    rng: np.random.Generator, inputs: np.ndarray, labels: np.ndarray, recipe: Recipe
+) -> tuple[Classifier, np.ndarray]:
+    """A network that tells apart the people numbered in `labels`, and its loss in each epoch."""
+    sizes = (inputs.shape[1], *recipe.hidden, recipe.length, int(labels.max()) + 1)
+    network = Classifier(rng, sizes, recipe.dropout)
+    graph, weights, statistics = nnx.split(network, nnx.Param, nnx.BatchStat)
+    state, losses = (weights, statistics, jax.jit(_optimiser(recipe).init)(weights)), []
+    size = min(recipe.batch_size, len(inputs))
+    for _ in range(recipe.epochs):
+        # The last batch is filled from the first, so that every step has one shape.
+        rows = np.resize(rng.permutation(len(inputs)), (-(-len(inputs) // size), size))
+        keys = rng.integers(2**32, size=(len(rows), 2), dtype=np.uint32)
+        state, loss = _epoch(graph, recipe, state, (keys, inputs[rows], labels[rows]))
+        losses.append(loss)
+    return nnx.merge(graph, *state[:2]), np.mean(jax.device_get(losses), axis=1)

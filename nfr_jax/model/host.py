@@ -1,0 +1,64 @@
+"""The host's side of a call: NumPy rows in and out, in few enough shapes to compile once."""
+
+from collections.abc import Callable
+
+import jax
+import jax.extend.core
+import numpy as np
+
+from nfr_jax.core.templates import Array
+from nfr_jax.parallel import spans, thread_map
+
+TILE = 1024
+# A product's rounding depends on its shape, and a rounding can cross a bin edge. So whatever
+# gets binned is always computed this many rows at a time.
+BLOCK_ROWS = 64
+
+with jax.core.eval_context():
+    _UNTRACED = jax.extend.core.get_opaque_trace_state()
+
+
+def tracing() -> bool:
+    """Whether the caller is inside `jit`, `vmap`, `grad` or another transformation."""
+    return jax.extend.core.get_opaque_trace_state() != _UNTRACED
+
+
+def padded_count(count: int) -> int:
+    """The next power of two, or past `TILE` the next multiple of it."""
+    return max(8, 1 << (count - 1).bit_length()) if count <= TILE else -(-count // TILE) * TILE
+
+
+def by_rows(function: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.ndarray:
+    """`function`, which treats each row by itself, on all rows at once."""
+    return np.asarray(function(_padded(rows, padded_count(len(rows)))))[: len(rows)].copy()
+
+
+def by_blocks(function: Callable[[np.ndarray], Array], rows: np.ndarray, out: np.ndarray) -> None:
+    """Fills `out` like `by_rows`, with results that do not depend on the batch in any bit."""
+
+    def fill(span: slice) -> None:
+        out[span] = np.asarray(function(_padded(rows[span], BLOCK_ROWS)))[: span.stop - span.start]
+
+    thread_map(fill, spans(len(rows), BLOCK_ROWS), grain=4)
+
+
+def by_tiles(
+    function: Callable[[np.ndarray, np.ndarray], Array], first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """The float32 matrix of `function`, which scores every pair of rows, one tile at a time."""
+    out = np.empty((len(first), len(second)), np.float32)
+    for rows in spans(len(first), TILE):
+        for columns in spans(len(second), TILE):
+            sides, tile = (first[rows], second[columns]), out[rows, columns]
+            found = function(*(_padded(side, padded_count(len(side))) for side in sides))
+            tile[:] = np.asarray(found)[: tile.shape[0], : tile.shape[1]]
+    return out
+
+
+def _padded(rows: np.ndarray, count: int) -> np.ndarray:
+    """`rows`, and then copies of the last one. Zeros could be no valid input."""
+    if len(rows) == count:
+        return rows
+    padded = np.empty((count, *rows.shape[1:]), rows.dtype)
+    padded[: len(rows)], padded[len(rows) :] = rows, rows[-1] if len(rows) else 1
+    return padded
