@@ -1,19 +1,85 @@
-"""What a face model's embeddings look like, so that another face model's can be refused."""
+"""What a face model's embeddings look like, so that another face model's can be refused.
+
+A profile is a Gaussian over the embeddings' directions. Their lengths are ignored, as they are by
+the methods with negative templates.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-MAX_ROWS = 8192
+from nfr_jax.core.vectors import unit
+
+Profile = Mapping[str, np.ndarray]
+
 MIN_PEOPLE = 10  # the statistics of fewer would say little, and show their faces
+MAX_ROWS = 4096
+MAX_VALUES = 1 << 21  # of the rows that are used
+MAX_AXIS_VALUES = 1 << 17  # of the axes that are kept
+PHOTOS = 4  # per person, so that a few people do not shape the profile
+FOLDS = 5
+FLOOR = 0.01  # of the mean variance, added in every direction
+# The limit, in distances of unseen people: the greater of these multiples of their median, and of
+# their 99th percentile.
+LIMIT_MEDIANS, LIMIT_TAILS = 1.9, 1.25
 
 
 def describe(embeddings: np.ndarray, subjects: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    """The mean and main axes of the embeddings' directions, or nothing for very few people.
+    """The profile of some faces, or nothing for fewer than ten people.
 
-    Pass `subjects`: without them each row counts as a person, and whoever has many photos
-    skews the result.
+    Pass `subjects`: without them each row counts as a person, which makes the limit too tight
+    where there are few people.
+
+    Returns:
+        `mean`, `axes` and `floor`, which `distances` reads; `limit`, the distance past which a
+        row is of another face model; and `spread`, the standard deviation of the cosine between
+        two people once the mean is taken off.
     """
-    if len(embeddings if subjects is None else np.unique(subjects)) < MIN_PEOPLE:
+    rows, people = _sample(embeddings, subjects)
+    if people.max(initial=0) + 1 < MIN_PEOPLE or not np.ptp(rows, axis=0).any():
         return {}
-    rows = np.asarray(embeddings[:: -(-len(embeddings) // MAX_ROWS)], np.float32)
-    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-    return {"mean": rows.mean(0)}
+    folds = people * FOLDS // (people.max() + 1)
+    unseen = np.concatenate(
+        [distances(_gaussian(rows[folds != fold]), rows[folds == fold]) for fold in range(FOLDS)]
+    )
+    median, tail = np.quantile(unseen, [0.5, 0.99])
+    centred, owners = unit(rows - rows.mean(0))[:1024], people[:1024]
+    profile = _gaussian(rows) | {
+        "limit": max(LIMIT_MEDIANS * median, LIMIT_TAILS * tail),
+        "spread": (centred @ centred.T)[owners[:, None] != owners].std(),
+    }
+    return {name: np.asarray(value, np.float32, order="C") for name, value in profile.items()}
+
+
+def distances(profile: Profile, embeddings: np.ndarray) -> np.ndarray:
+    """The Mahalanobis distance of each row's direction."""
+    centred = unit(embeddings) - profile["mean"]
+    along = centred @ profile["axes"]
+    squares = np.vecdot(centred, centred) - np.vecdot(along, along)
+    return np.sqrt(np.maximum(squares, 0) / profile["floor"])
+
+
+def _gaussian(rows: np.ndarray) -> dict[str, np.ndarray]:
+    """The inverse of the covariance is (I - axes @ axes.T) / floor."""
+    (count, width), mean = rows.shape, rows.mean(0)
+    scaled = (rows - mean) / np.sqrt(count)
+    # The smaller of the two products has the same variances.
+    variances, axes = np.linalg.eigh(scaled.T @ scaled if width <= count else scaled @ scaled.T)
+    level = max(variances.sum() / width, 1e-12)
+    kept = np.flatnonzero(variances > FLOOR * level / 10)[-(MAX_AXIS_VALUES // width) :]
+    axes = axes[:, kept] if width <= count else unit(axes[:, kept].T @ scaled).T
+    left_over = (variances.sum() - variances[kept].sum()) / max(width - len(kept), 1)
+    floor = FLOOR * level + max(left_over, 0)
+    weights = np.sqrt(variances[kept] / (variances[kept] + floor))
+    return {"mean": mean, "axes": axes * weights, "floor": floor}
+
+
+def _sample(embeddings: np.ndarray, subjects: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """A bounded number of unit rows, and their people numbered from zero."""
+    count, width = embeddings.shape
+    names = np.arange(count) if subjects is None else np.asarray(subjects)
+    order = np.argsort(names, kind="stable")
+    order = order[np.arange(count) - np.searchsorted(names[order], names[order]) < PHOTOS]
+    order = order[:: len(order) // min(MAX_ROWS, MAX_VALUES // width) + 1]
+    rows = unit(np.asarray(embeddings[order], np.float64))
+    return rows, np.unique(names[order], return_inverse=True)[1]
