@@ -7,6 +7,7 @@ from .data.dataset import Dataset as Dataset
 from .data.files.embeddings import read_embeddings as read_embeddings
 from .errors import InputError as InputError
 from .evaluation.export import export_scores as export_scores
+from .faces.face_model import FaceModel as FaceModel
 from .gallery.fitting import fit_calibrated as fit_calibrated
 from .gallery.gallery import Gallery as Gallery
 from .model.base import Model as Model

@@ -36,6 +36,9 @@ def download(url: str, name: str, sha256: str, advice: str) -> Path:
 
     A URL that ends in .bz2 is unpacked, and `sha256` is that of the unpacked file.
     """
+    path = cache_folder("downloads") / name
+    if path.is_file() and file_digest(path) == sha256:
+        return path
     import pooch  # slow to import, and needed once
 
     fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=30)
@@ -46,7 +49,6 @@ def download(url: str, name: str, sha256: str, advice: str) -> Path:
             packed.seek(0)
             shutil.copyfileobj(bz2.BZ2File(packed), file)
 
-    path = cache_folder("downloads") / name
     downloader = fetch_and_unpack if url.endswith(".bz2") else fetch
     try:
         pooch.retrieve(url, f"sha256:{sha256}", name, path.parent, downloader=downloader)

@@ -1,42 +1,72 @@
-"""Image files to upright 8-bit RGB."""
+"""Image files to 8-bit RGB, decoded no larger than they are needed."""
 
 import bz2
 import io
-import warnings
 
 import numpy as np
+import pi_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nfr_jax.errors import brief
 from nfr_jax.faces.outcome import UnusableImage
 
-MAX_SIDE = 2048  # larger photos are shrunk to this
 _MAX_UNPACKED = 2**28
-_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF")
+_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF", "HEIF")
+
+Image.init()
+pi_heif.register_heif_opener()
 
 
-def decode(content: bytes) -> Image.Image:
-    """The photo as a viewer shows it, at most `MAX_SIDE` pixels wide and high."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about odd EXIF, or large but legal sizes
-            image = _open(content)
-            scale = min(1, MAX_SIDE / max(image.size))
-            image.draft(None, (int(image.width * scale) or 1, int(image.height * scale) or 1))
-            ImageOps.exif_transpose(image, in_place=True)
+class Photo:
+    """An image file's bytes or a Pillow image, as a viewer shows it."""
+
+    def __init__(self, source: bytes | Image.Image) -> None:
+        self._source = source
+        self._whole: Image.Image | None = None
+
+    def within(self, side: int) -> Image.Image:
+        """At most `side` pixels wide and high."""
+        image = self._at_least(side)
+        if max(image.size) > side:
+            image = image.copy()
+            image.thumbnail((side, side))
+        return image
+
+    def about(self, side: int) -> Image.Image:
+        """Under twice `side` pixels wide and high. Whole factors make this faster than `within`."""
+        image = self._at_least(side)
+        return image.reduce(factor) if (factor := max(image.size) // side) > 1 else image
+
+    def _at_least(self, side: int) -> Image.Image:
+        if self._whole is not None:
+            return self._whole
+        try:
+            if isinstance(self._source, bytes):
+                image, shrunk = _open(self._source, side)
+                ImageOps.exif_transpose(image, in_place=True)
+            else:
+                image, shrunk = ImageOps.exif_transpose(self._source), False
             image = _as_rgb(image)
-    except UnidentifiedImageError:
-        raise UnusableImage("is not an image in a known format, such as JPEG or PNG") from None
-    except Exception as error:  # Decoders answer damage with a dozen unrelated types.
-        raise UnusableImage(f"cannot be decoded: {brief(error).rstrip('.')}") from None
-    image.thumbnail((MAX_SIDE, MAX_SIDE))
-    return image
+        except UnidentifiedImageError:
+            raise UnusableImage("is not an image in a known format, such as JPEG or PNG") from None
+        except Exception as error:  # Decoders answer damage with a dozen unrelated types.
+            raise UnusableImage(f"cannot be decoded: {brief(error).rstrip('.')}") from None
+        if not min(image.size):
+            raise UnusableImage("has no pixels")
+        if not shrunk:
+            self._whole = image
+        return image
 
 
-def _open(content: bytes) -> Image.Image:
+def _open(content: bytes, side: int) -> tuple[Image.Image, bool]:
+    """The image, and whether it was shrunk: JPEG can skip detail that `side` does not need."""
     if content.startswith(b"BZh"):
         content = bz2.BZ2File(io.BytesIO(content)).read(_MAX_UNPACKED)
-    Image.init()
-    return Image.open(io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN])
+    image = Image.open(io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN])
+    size, scale = image.size, min(1, side / max(image.size))
+    if image.format != "HEIF":  # It would offer its thumbnail, which may predate an edit.
+        image.draft(None, (int(image.width * scale) or 1, int(image.height * scale) or 1))
+    return image, image.size != size
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -1,20 +1,23 @@
 """Embeds many images on every core, skipping those that the cache holds."""
 
 import hashlib
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Protocol
 
 from ml_collections import ConfigDict
 
-from nfr_jax.errors import InputError
+from nfr_jax.errors import InputError, brief
 from nfr_jax.faces.cache import open_cache
 from nfr_jax.faces.outcome import Outcome
 from nfr_jax.faces.settings import Extractor, resolve
 from nfr_jax.parallel import cores, spans, thread_map
 
-_BATCH = 16  # images a task, and a write to the cache
-_IMAGES_A_WORKER = 48  # Fewer take less time than starting the worker does.
+_BATCH = 16  # images per task, and per write to the cache
+_THREAD_BATCH = 4
+_IMAGES_PER_PROCESS = 48  # Fewer take less time than starting the process does.
+_IMAGES_FOR_PROCESSES = 10_000
 
 # The digest of the bytes that were embedded (empty if none could be read), and the outcome.
 _Result = tuple[bytes, Outcome]
@@ -34,18 +37,26 @@ def extract(
     quality: bool = False,
     made_by: str = "",
 ) -> tuple[str, list[Outcome]]:
-    """The extractor's identity, and the outcome of each image. Only `cache` touches the disk."""
+    """The extractor's identity, and the outcome of each image.
+
+    Args:
+        entries: the images.
+        config: the `extractor` section of a configuration.
+        cache: whether outcomes are kept on disk. Nothing else is written.
+        quality: whether a photo too poor to tell people apart gives a fault.
+        made_by: a stored model's extractor, which selects the pipeline that it was made with.
+    """
     if config.workers < 0:
         raise InputError(f"extractor.workers must be 0 (every core) or more, not {config.workers}.")
-    extractor, workers = resolve(config), config.workers or cores()
+    extractor, workers = resolve(config, made_by), config.workers or cores()
     if not cache:
-        batches = _run(entries, extractor, workers)
+        batches = _run(entries, extractor, quality, workers)
         return extractor.identity, [outcome for batch in batches for _, outcome in batch]
-    with open_cache(extractor.identity) as store:
+    with open_cache(extractor.cache_key + "-checked" * quality) as store:
         known = [store.get(digest) for digest in thread_map(_digest, entries)]
         missing = [entry for entry, outcome in zip(entries, known, strict=True) if not outcome]
         fresh: list[Outcome] = []
-        for batch in _run(missing, extractor, workers):
+        for batch in _run(missing, extractor, quality, workers):
             store.put({digest: outcome for digest, outcome in batch if digest})
             fresh += [outcome for _, outcome in batch]
     computed = iter(fresh)
@@ -53,23 +64,31 @@ def extract(
 
 
 def _run(
-    entries: Sequence[ImageFile], extractor: Extractor, workers: int
+    entries: Sequence[ImageFile], extractor: Extractor, quality: bool, workers: int
 ) -> Iterator[list[_Result]]:
-    batches = [entries[span] for span in spans(len(entries), _BATCH)]
-    if len(batches) <= 1:
-        yield from (_embed(batch, extractor) for batch in batches)
+    if len(entries) <= 1:  # One photo should not wait for the imports below.
+        yield from (_embed([entry], extractor, quality) for entry in entries)
         return
-    import joblib  # One photo should not wait for these.
+    import joblib
     from tqdm import tqdm
 
+    from nfr_jax.faces import pipeline
+
+    # Threads start at once, but share the interpreter's lock, which dlib does not let go of.
+    threads = extractor.yunet and extractor.onnx and len(entries) < _IMAGES_FOR_PROCESSES
+    if threads:
+        pipeline.loaded(extractor)  # once, not by each thread
+    size = _THREAD_BATCH if threads else _BATCH
+    jobs = max(1, min(workers, len(entries) // (size if threads else _IMAGES_PER_PROCESS)))
     # loky starts fresh interpreters: no fork of JAX's threads, no second run of the user's script.
-    jobs = max(1, min(workers, len(entries) // _IMAGES_A_WORKER))
-    pool = joblib.Parallel(jobs, "loky", return_as="generator", batch_size=1, max_nbytes=None)
+    backend = "threading" if threads else "loky"
+    pool = joblib.Parallel(jobs, backend, return_as="generator", batch_size=1, max_nbytes=None)
+    batches = (entries[span] for span in spans(len(entries), size))
+    tasks = (joblib.delayed(_embed)(batch, extractor, quality) for batch in batches)
+    progress = tqdm(total=len(entries), desc="Embedding", unit=" images", delay=1, mininterval=1)
     try:
-        with tqdm(
-            total=len(entries), desc="Embedding", unit=" images", delay=1, mininterval=1
-        ) as progress:
-            for results in pool(joblib.delayed(_embed)(batch, extractor) for batch in batches):
+        with progress, warnings.catch_warnings():  # Threads may leave the filters changed.
+            for results in pool(tasks):
                 progress.update(len(results))
                 yield results
     except BrokenExecutor:
@@ -78,19 +97,19 @@ def _run(
         ) from None
 
 
-def _embed(entries: Sequence[ImageFile], extractor: Extractor) -> list[_Result]:
-    from nfr_jax.faces.pipeline import embed_image  # imports dlib, which is optional
+def _embed(entries: Sequence[ImageFile], extractor: Extractor, quality: bool) -> list[_Result]:
+    from nfr_jax.faces import pipeline  # imports optional packages
 
-    results = []
+    embed, results = pipeline.loaded(extractor), []
     for entry in entries:
         try:
             content = entry.read()
         except OSError as error:
-            results.append(
-                (b"", Outcome(fault=f"cannot be read: {error.strerror}", code="unreadable"))
-            )
+            fault = f"cannot be read: {brief(error)}"
+            results.append((b"", Outcome(fault=fault, code="unreadable")))
         else:
-            results.append((hashlib.sha256(content).digest(), embed_image(content, extractor)))
+            with warnings.catch_warnings(action="ignore"):  # odd EXIF, or large but legal sizes
+                results.append((hashlib.sha256(content).digest(), embed(content, quality)))
     return results
 
 

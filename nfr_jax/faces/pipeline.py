@@ -1,46 +1,74 @@
-"""One image to its outcome. This is what a worker process runs."""
+"""One image to its outcome: decode, find the face, check it, align it and embed it."""
 
 import functools
 from collections.abc import Callable
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from PIL import Image
 
-from nfr_jax.faces import resnet
 from nfr_jax.faces.align import dlib_chip
-from nfr_jax.faces.decode import decode
-from nfr_jax.faces.detect import Detector, Face
+from nfr_jax.faces.decode import Photo
+from nfr_jax.faces.detector import Detector, Face
+from nfr_jax.faces.lock import LOCK
 from nfr_jax.faces.outcome import Outcome, UnusableImage
+from nfr_jax.faces.quality import check_quality
+from nfr_jax.faces.search import find_face
 from nfr_jax.faces.settings import Extractor
 
 
-def embed_image(content: bytes, extractor: Extractor) -> Outcome:
-    """Decodes, detects, aligns and embeds the bytes of an image file."""
-    detect, embed = _models(extractor)
-    try:
-        face = detect(decode(content))
-    except UnusableImage as error:
-        return Outcome(fault=str(error), code=error.code)
-    embedding = embed(face).astype("<f4")
-    if not np.isfinite(embedding).all() or not embedding.any():
-        return Outcome(
-            fault="gives an embedding that is NaN, infinite or all zeros", code="unreadable"
-        )
-    return Outcome(embedding.tobytes(), central=face.central, bystanders=face.bystanders)
+class Pipeline:
+    """An extractor's networks, loaded. Threads may share it."""
+
+    def __init__(self, extractor: Extractor) -> None:
+        self.detector = _detector(extractor)
+        self.network = _network(extractor)
+
+    def __call__(self, image: bytes | Image.Image, quality: bool) -> Outcome:
+        """With `quality`, a photo too poor to tell people apart gives a fault."""
+        try:
+            face, central, bystanders = find_face(Photo(image), self.detector)
+            if quality:
+                check_quality(face, self.detector)
+        except UnusableImage as error:
+            return Outcome(fault=str(error), code=error.code)
+        embedding = self.network(face).astype("<f4")
+        if not np.isfinite(embedding).all() or not embedding.any():
+            fault = "gives an embedding that is NaN, infinite or all zeros"
+            return Outcome(fault=fault, code="unreadable")
+        return Outcome(embedding.tobytes(), central=central, bystanders=bystanders)
 
 
-@functools.lru_cache(maxsize=1)
-def _models(extractor: Extractor) -> tuple[Detector, Callable[[Face], np.ndarray]]:
-    detector = Detector(extractor.landmarks)
+# A worker process gets its extractor anew with each batch.
+loaded = functools.lru_cache(maxsize=1)(Pipeline)
+
+
+def _detector(extractor: Extractor) -> Detector:
+    """Imports only the library that is needed, as `_network` does."""
+    if extractor.yunet:
+        from nfr_jax.faces.yunet import YuNet
+
+        return YuNet(extractor.detector)
+    from nfr_jax.faces.hog import Hog
+
+    return Hog(extractor.detector)
+
+
+def _network(extractor: Extractor) -> Callable[[Face], np.ndarray]:
     if extractor.onnx:
-        from nfr_jax.faces.onnx_model import OnnxModel  # dlib's model needs no onnxruntime
+        from nfr_jax.faces.onnx_model import OnnxModel
 
-        return detector, OnnxModel(extractor.weights, extractor.onnx)
-    network = resnet.ResNet(extractor.weights)
+        # With HOG the graph runs as it is, so stored models get the same bits as ever.
+        return OnnxModel(extractor.weights, extractor.onnx, rewrite=extractor.yunet)
+    from threadpoolctl import ThreadpoolController
 
-    # The products are small: on a busy machine BLAS's threads make them many times slower.
-    @ThreadpoolController().wrap(limits=1, user_api="blas")
+    from nfr_jax.faces import resnet
+
+    network, pools = resnet.ResNet(extractor.weights), ThreadpoolController()
+
     def embed(face: Face) -> np.ndarray:
-        return network(dlib_chip(face, resnet.SIZE, resnet.PADDING))
+        chip = dlib_chip(face, resnet.SIZE, resnet.PADDING)
+        # The products are small: on a busy machine BLAS's threads make them many times slower.
+        with LOCK, pools.limit(limits=1, user_api="blas"):
+            return network(chip)
 
-    return detector, embed
+    return embed

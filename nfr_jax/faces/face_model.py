@@ -1,0 +1,104 @@
+"""Photos to embeddings from Python, one at a time."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from PIL import Image
+
+from nfr_jax.atomic import PathLike
+from nfr_jax.errors import InputError, reading, unknown
+from nfr_jax.faces.settings import extractor_config, resolve
+
+MAX_FILE_BYTES = 2**28
+
+PhotoLike = PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray
+
+
+class FaceModel:
+    """Finds, checks and embeds the face in a photo. Threads and forked children may share it.
+
+    Args:
+        weights: a folder with dlib's two files, or an .onnx file. If empty, dlib's are downloaded.
+        quality: whether to refuse photos too poor to tell people apart.
+        made_by: a model's `extractor`. This selects the pipeline that the model was made with.
+        **keys: the other keys of `extractor_config`, such as `detector` and `preset`.
+
+    Attributes:
+        identity: what to pass to a `Gallery`'s methods as `extractor`.
+    """
+
+    def __init__(
+        self, weights: PathLike = "", *, quality: bool = True, made_by: str = "", **keys: Any
+    ) -> None:
+        self._extractor = resolve(_config({"weights": weights, **keys}), made_by)
+        self._quality = quality
+        self.identity = self._extractor.identity
+        if made_by not in ("", self.identity):
+            raise InputError(
+                f"These weights and keys give the extractor {self.identity!r}, not {made_by!r}."
+            )
+        from nfr_jax.faces.pipeline import Pipeline  # `resolve` has checked the optional imports.
+
+        self._load = Pipeline
+        self._pipelines = {os.getpid(): Pipeline(self._extractor)}
+
+    def embed(self, photo: PhotoLike) -> np.ndarray:
+        """The (d,) embedding of a path, a file's bytes, a Pillow image or an RGB array.
+
+        Raises:
+            InputError: its `code` is no_face, several_faces, poor_quality or unreadable.
+        """
+        # A forked child loads networks of its own: its parent's may hold another thread's locks.
+        if (process := os.getpid()) not in self._pipelines:
+            self._pipelines[process] = self._load(self._extractor)
+        outcome = self._pipelines[process](_source(photo), self._quality)
+        if outcome.fault:
+            name = photo if isinstance(photo, str | os.PathLike) else "The photo"
+            raise InputError(f"{name!s} {outcome.fault}.", outcome.code)
+        return np.frombuffer(outcome.embedding, "<f4").copy()
+
+
+def _config(keys: dict[str, Any]) -> ConfigDict:
+    config = extractor_config()
+    for key, value in keys.items():
+        if key not in config:
+            raise unknown("extractor key", key, config)
+        if isinstance(config[key], tuple):
+            value = tuple(np.ravel(value).tolist())
+        try:
+            if value is not None:
+                config[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        except TypeError:
+            kind = type(config[key]).__name__
+            raise InputError(f"{key} must be of type {kind}, not {value!r}.") from None
+    return config
+
+
+def _source(photo: PhotoLike) -> bytes | Image.Image:
+    if isinstance(photo, str | os.PathLike):
+        return _read(Path(photo).expanduser())
+    if isinstance(photo, bytes | bytearray | memoryview):
+        return bytes(photo)
+    if isinstance(photo, Image.Image):
+        return photo
+    pixels = np.asarray(photo)
+    if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((), (3,), (4,)) or pixels.ndim < 2:
+        raise InputError(
+            "A photo is a path, a file's bytes, a Pillow image or a (height, width, 3) array of "
+            f"uint8, not a {type(photo).__name__} of shape {pixels.shape} and type {pixels.dtype}.",
+            "unreadable",
+        )
+    return Image.fromarray(pixels)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with reading(path, "a photo"):  # It refuses a pipe or a device without opening it.
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, a photo's limit.")
+            return path.read_bytes()
+    except InputError as error:
+        raise InputError(str(error), "unreadable") from None

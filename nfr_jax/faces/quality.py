@@ -1,0 +1,2 @@
+def check_quality(face, detector):
+    pass
