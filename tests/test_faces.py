@@ -31,8 +31,8 @@ def embedded(monkeypatch):
     """Collects the images that this process embeds."""
     from nfr_jax.faces import pipeline
 
-    contents, embed = [], pipeline.embed_image
-    monkeypatch.setattr(pipeline, "embed_image", lambda c, e: contents.append(c) or embed(c, e))
+    contents, photo = [], pipeline.Photo
+    monkeypatch.setattr(pipeline, "Photo", lambda data: contents.append(data) or photo(data))
     return contents
 
 
@@ -51,11 +51,13 @@ def test_a_script_with_jax_and_no_main_guard_gets_the_published_rows(
     script = trees.write(
         tmp_path / "script.py",
         "import sys, jax\n"
-        "from nfr_jax.data import config, inputs, read\n"
+        "from nfr_jax.data.file_or_folder import read_input\n"
+        "from nfr_jax.data.files.embeddings import write_embeddings\n"
+        "from nfr_jax.faces.settings import extractor_config\n"
         "print(jax.numpy.ones(2).sum())\n"
-        "extractor = config.extractor_config()\n"
+        "extractor = extractor_config()\n"
         "extractor.update(weights=sys.argv[1], workers=2)\n"
-        "read.write_embeddings(sys.argv[3], inputs.read_input(sys.argv[2], extractor))\n",
+        "write_embeddings(sys.argv[3], read_input(sys.argv[2], extractor))\n",
     )
     command = [script, extractor.weights, real_data / "lfw/images", tmp_path / "faces.npz"]
     run = subprocess.run([sys.executable, *command], capture_output=True, text=True)
@@ -134,14 +136,14 @@ def test_odd_photos_are_embedded_or_listed(extractor, photos, tmp_path):
     ],
 )
 def test_choosing_among_faces(faces, main):
-    from nfr_jax.faces.detect import UnusableImage, choose
+    from nfr_jax.faces.search import Box, UnusableImage, choose
 
-    boxes = [dlib.rectangle(left, 0, left + width, 20) for left, width in faces]
+    boxes = [Box(left, 0, left + width, 20) for left, width in faces]
     if main is None:
         with pytest.raises(UnusableImage):
-            choose(boxes, dlib.point(50, 10))
+            choose(boxes, 50 + 10j)
     else:
-        assert choose(boxes, dlib.point(50, 10)) == boxes[main]
+        assert choose(boxes, 50 + 10j) == boxes[main]
 
 
 def test_a_bystander_is_not_taken_for_a_centred_person(extractor, photos, tmp_path, monkeypatch):
@@ -172,13 +174,14 @@ def test_a_killed_run_resumes(extractor, photos, tmp_path, embedded):
         trees.write(tmp_path / "ann" / photo.name, photo.read_bytes())
     script = (
         "import os, sys\n"
-        "from nfr_jax.data import config, inputs\n"
+        "from nfr_jax.data.file_or_folder import read_input\n"
         "from nfr_jax.faces import pipeline\n"
-        "embed, lives = pipeline.embed_image, iter(range(18, -1, -1))\n"
-        "pipeline.embed_image = lambda *a: embed(*a) if next(lives) else os.kill(os.getpid(), 9)\n"
-        "extractor = config.extractor_config()\n"
+        "from nfr_jax.faces.settings import extractor_config\n"
+        "photo, lives = pipeline.Photo, iter(range(18, -1, -1))\n"
+        "pipeline.Photo = lambda data: photo(data) if next(lives) else os.kill(os.getpid(), 9)\n"
+        "extractor = extractor_config()\n"
         "extractor.weights = sys.argv[1]\n"
-        "inputs.read_input(sys.argv[2], extractor, cache=True)\n"
+        "read_input(sys.argv[2], extractor, cache=True)\n"
     )
     run = subprocess.run([sys.executable, "-c", script, extractor.weights, tmp_path / "ann"])
     assert run.returncode == -signal.SIGKILL
@@ -218,6 +221,7 @@ def test_unusable_weights_and_a_missing_extra(extractor, photos, tmp_path, monke
         extractor.weights = str(weights)
         with pytest.raises(InputError, match=message):
             read_input(photos[0], extractor)
+    extractor.weights = extractor.landmarks
     monkeypatch.setitem(sys.modules, "dlib", None)
     with pytest.raises(InputError, match=r"install .*\[faces\]"):
         read_input(photos[0], extractor)
@@ -231,7 +235,7 @@ def flattening_model(path, shape):
     flat = make.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [None, None])
     graph = make.make_graph([make.make_node("Flatten", ["x"], ["y"])], "flat", [given], [flat])
     onnx.save(make.make_model(graph, opset_imports=[make.make_opsetid("", 13)], ir_version=8), path)
-    return {"weights": str(path), "landmarks": str(trees.dlib_weights())}
+    return {"weights": str(path), "landmarks": str(trees.dlib_weights()), "detector": "hog"}
 
 
 def test_an_onnx_model_gets_the_input_that_the_config_describes(extractor, photos, tmp_path):

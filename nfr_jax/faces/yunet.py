@@ -100,4 +100,6 @@ def _overlap(a: Box, b: Box) -> float:
     across = min(a.right, b.right) - max(a.left, b.left)
     down = min(a.bottom, b.bottom) - max(a.top, b.top)
     shared = max(across, 0) * max(down, 0)
-    return shared / (sum((box.right - box.left) * (box.bottom - box.top) for box in (a, b)) - shared)
+    return shared / (
+        sum((box.right - box.left) * (box.bottom - box.top) for box in (a, b)) - shared
+    )
