@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike
 
 from nfr_jax.errors import InputError
 
+_WORSE_THAN_CHANCE = 0.6  # an EER that scores with no signal seldom reach
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scores:
@@ -114,12 +116,21 @@ def fmr_of_one(fpir: float, size: int) -> float:
 def eer(*, genuine: Given, impostor: Given) -> float:
     """The equal error rate, as a fraction: the mean of FMR and FNMR where they are closest.
 
+    It warns if the scores look like distances.
+
     >>> eer(genuine=[2, 2, 2, 4], impostor=[0, 1, 2, 3])
     0.5
     """
     sides = {"genuine": Scores.of(genuine), "impostor": Scores.of(impostor)}
     point = rates(**sides, threshold=eer_threshold(**sides))
-    return float(point.fmr + point.fnmr) / 2
+    error = float(point.fmr + point.fnmr) / 2
+    if error > _WORSE_THAN_CHANCE:
+        warnings.warn(
+            "Genuine scores lie below impostor scores, so these look like distances. "
+            "Higher must mean more alike: negate them.",
+            stacklevel=2,
+        )
+    return error
 
 
 def at_fmr(*, genuine: Given, impostor: Given, fmr: float) -> Rates:

@@ -38,6 +38,7 @@ def test_real_score_files_give_bobs_values(real_data, name, eer, fnmr):
 
 
 @given(genuine=SCORES, impostor=SCORES, fmr=st.sampled_from([0, 0.125, 0.25, 0.5, 1]))
+@pytest.mark.filterwarnings("ignore:Genuine scores lie below")
 def test_lists_and_histograms_equal_brute_force(genuine, impostor, fmr):
     def errors(threshold):
         return (
@@ -83,3 +84,9 @@ def test_nan_is_dropped_and_counted():
 def test_no_scores_is_an_error():
     with pytest.raises(InputError, match="no genuine"):
         metrics.eer(genuine=[], impostor=[1])
+
+
+def test_distances_passed_as_scores_draw_a_warning(recwarn):
+    assert metrics.eer(genuine=[0.2, 0.8], impostor=[0.2, 0.8]) == 0.5 and not recwarn
+    with pytest.warns(UserWarning, match="look like distances"):
+        assert metrics.eer(genuine=[0.2, 0.3], impostor=[0.7, 0.8]) == 1.0

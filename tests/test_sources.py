@@ -9,6 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ml_collections import ConfigDict
 
+from nfr_jax.data.file_or_folder import read_input
+from nfr_jax.data.files.listing import list_files
+from nfr_jax.data.layouts import recognise
 from nfr_jax.data.selection import kept_rows, load_dataset
 from nfr_jax.data.sources import adience, colorferet
 from nfr_jax.errors import InputError
@@ -69,10 +72,12 @@ def test_colorferet_settings_and_changed_labels(config, tmp_path, real_data):
     truth = next(path.rglob("00001.txt"))
     truth.write_text(truth.read_text().replace("White", "Asian"))
     assert load_dataset(config).attributes["race"].tolist() == ["asian", ""]
+    truth.write_bytes(b"\xff")
+    assert load_dataset(config).attributes["gender"].tolist() == ["", "male"]
     for settings, message in [
         ({"race_classes": ("a=Whit",)}, "Did you mean 'white'"),
-        ({"age_edges": (40, 30)}, "rising"),
         ({"poses": ("front",)}, "Unknown pose"),
+        ({"age_edges": (40, 30)}, "rising"),
     ]:
         with pytest.raises(InputError, match=message):
             load(config, "colorferet", path, **settings)
@@ -157,6 +162,74 @@ def test_lfw_genders_from_name_lists(config, real_data, lfw):
     assert data.attributes["gender"].tolist() == [gender[image] for image in data.images]
 
 
+def test_the_real_utkface_names_give_the_published_labels(real_data):
+    photos = recognise(list_files(real_data / "utkface"))
+    truth = np.load(real_data / "utkface_dlib128.npz")
+    rows = [truth["image"].tolist().index(image) for image in photos.columns["image"]]
+    assert len(rows) == 60 and not photos.has_identities and not photos.notes
+    for name in ("gender", "race", "age"):
+        assert photos.columns[name].tolist() == truth[name][rows].astype(str).tolist()
+
+
+def test_utkface_with_its_odd_names_and_second_copies(config, tmp_path, real_data, nfr):
+    names = ["24_0_3_20170116220224657jpg.chip.jpg", "39_1_20170116174525125.jpg.chip.jpg"]
+    for name, (_, photos) in zip(names, trees.lfw_people(real_data, 2, 1), strict=True):
+        trees.write(tmp_path / "utk/UTKFace" / name, photos[0].read_bytes())
+    trees.write(tmp_path / "utk/crop_part1" / names[0], b"a second copy")
+    data = load(config, "utkface", tmp_path / "utk")
+    assert_rows_are_of(data, real_data, 2, 1)
+    labels = {name: values.tolist() for name, values in data.attributes.items()}
+    assert labels == {"gender": ["male", ""], "race": ["indian", ""], "age": ["24", "39"]}
+    assert not data.has_identities and len(set(data.subjects)) == 2
+    assert load(config, "folder", tmp_path / "utk").digest() == data.digest()
+    weights = f"--config.extractor.weights={config.extractor.weights}"
+    _, said, notes = nfr(
+        "embed", "--input", tmp_path / "utk", "--output", tmp_path / "u.npz", weights
+    )
+    assert "2 groups of look-alikes" in said and "1 images are left out" in notes
+    stored = load(config, "folder", tmp_path / "u.npz", age_edges=(30,))
+    assert not stored.has_identities and stored.attributes["age"].tolist() == ["0-29", "30+"]
+
+
+def test_utkface_photos_sorted_by_person_are_a_folder_of_people(tmp_path):
+    for person in ("ann", "bea"):
+        trees.write(tmp_path / person / "24_1_3_20170116220224657.jpg.chip.jpg", b"")
+    assert recognise(list_files(tmp_path)) is None
+
+
+def test_fairface_with_a_table_that_a_spreadsheet_saved(config, tmp_path, real_data):
+    path = trees.fairface_tree(tmp_path / "fairface", real_data, 4)
+    table = path / "fairface_label_train.csv"
+    text = table.read_text() + "\ntrain/9.jpg,20-29,Male,White,False"
+    table.write_text(text.replace("3-9", "03-Sep").replace("10-19", "Oct-19").replace(",", ";"))
+    data = load(config, "fairface", path)
+    assert_rows_are_of(data, real_data, 4, 1)
+    assert {name: values.tolist() for name, values in data.attributes.items()} == {
+        "gender": ["female", "male"] * 2,
+        "race": ["east asian"] * 4,
+        "age": ["3-9", "10-19", "20-29", "more than 70"],
+    }
+    assert not data.has_identities and data.notes[0].startswith("1 rows of fairface_label_train")
+    assert read_input(path, config.extractor, cache=True).digest() == data.digest()
+    assert load(config, "fairface", trees.pack(path, tmp_path / "f.tgz")).digest() == data.digest()
+    assert len(load(config, "fairface", path, subjects=3)) == 3
+
+
+@pytest.mark.parametrize("kaggle", [False, True])
+def test_celeba(config, tmp_path, real_data, kaggle):
+    path = trees.celeba_tree(tmp_path / "celeba", real_data, 2, 2, kaggle)
+    data = load(config, "celeba", path)
+    assert_rows_are_of(data, real_data, 2, 2)
+    assert {name: values.tolist() for name, values in data.attributes.items()} == {
+        "5_o_clock_shadow": ["no"] * 4,
+        "gender": ["female", "female", "male", "male"],
+        "age": ["young"] * 4,
+    }
+    assert data.has_identities != kaggle
+    assert kaggle or data.subjects.tolist() == ["2880", "2880", "2881", "2881"]
+    assert read_input(path, config.extractor, cache=True).digest() == data.digest()
+
+
 def test_a_changed_folder_gives_fresh_results(config, tmp_path, lfw):
     first, *_, last = sorted(lfw.glob("*/*"))
     table = trees.write(tmp_path / "labels.csv", f"Subject;Hat\n{first.parent.name};Yes\n")
@@ -186,6 +259,9 @@ def test_images_are_chosen_before_they_are_embedded(config, tmp_path):
         ("adience", "fold_0_data.txt.*nowhere"),
         ("lfw", "lfw.tgz.*nowhere"),
         ("folder", "nowhere/PERSON"),
+        ("utkface", "UTKFace.tar.gz.*nowhere"),
+        ("fairface", "fairface_label_train.csv.*nowhere"),
+        ("celeba", "identity_CelebA.txt.*nowhere"),
         ("adiense", "Did you mean 'adience'"),
     ],
 )

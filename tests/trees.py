@@ -1,4 +1,4 @@
-"""Color FERET and Adience trees, filled with LFW photos. Ages and races are made up."""
+"""Trees in the layouts of data sets, filled with LFW photos. Ages and races are made up."""
 
 import bz2
 import contextlib
@@ -91,6 +91,41 @@ def adience_tree(root, real_data, people=80, images=4, aligned=True):
     for number, rows in enumerate(folds):
         ending = "\r\n" if number % 2 else "\n"
         write(root / f"fold_{number}_data.txt", "".join("\t".join(row) + ending for row in rows))
+    return root
+
+
+def fairface_tree(root, real_data, people=80):
+    """Fills `root` with train, val and their tables, one photo per person. Returns `root`."""
+    tables = {part: ["file,age,gender,race,service_test"] for part in ("train", "val")}
+    for index, (gender, photos) in enumerate(lfw_people(real_data, people, 1)):
+        part = "train" if 2 * index < people else "val"
+        name = f"{part}/{len(tables[part])}.jpg"
+        write(root / name, photos[0].read_bytes())
+        age = ("3-9", "10-19", "20-29", "more than 70")[index % 4]
+        tables[part].append(f"{name},{age},{gender.title()},East Asian,True")
+    for part, (header, *rows) in tables.items():
+        write(root / f"fairface_label_{part}.csv", "\n".join([header, *reversed(rows)]))
+    return root
+
+
+def celeba_tree(root, real_data, people=80, images=4, kaggle=False):
+    """Fills `root` as CelebA's authors do, or as Kaggle does, with no people. Returns `root`."""
+    folder = root / "img_align_celeba" / ("img_align_celeba" * kaggle)
+    rows, identities = [], []
+    for index, (gender, photos) in enumerate(lfw_people(real_data, people, images)):
+        for photo in photos:
+            name = f"{len(rows) + 1:06d}.jpg"
+            write(folder / name, photo.read_bytes())
+            rows.append([name, "-1", "1" if gender == "male" else "-1", "1"])
+            identities.append(f"{name} {2880 + index}\n")
+    names = ["5_o_Clock_Shadow", "Male", "Young"]
+    if kaggle:
+        lines = map(",".join, [["image_id", *names], *rows])
+        return write(root / "list_attr_celeba.csv", "\n".join(lines)).parent
+    lines = [" ".join(cell.rjust(2) for cell in row) for row in rows]
+    text = "\r\n".join([str(len(rows)), " ".join(names) + " ", *lines])
+    write(root / "Anno/list_attr_celeba.txt", text)
+    write(root / "Anno/identity_CelebA.txt", "".join(identities))
     return root
 
 

@@ -1,4 +1,4 @@
-"""The tensorflow-datasets builder that every image data set extends.
+"""The tensorflow-datasets builder that image data sets extend.
 
 A prepared data set is an index: labels, and where each image's bytes lie. No image is copied.
 """
@@ -23,7 +23,7 @@ from tensorflow_datasets.core.utils import gcs_utils
 
 from nfr_jax.atomic import PathLike
 from nfr_jax.data.files.columns import tidy
-from nfr_jax.data.files.listing import Entry, list_files, slot, stamp
+from nfr_jax.data.files.listing import Entry, list_files, listing_notes, slot, stamp
 from nfr_jax.data.photos import Photos
 from nfr_jax.downloads import cache_folder
 from nfr_jax.errors import InputError
@@ -47,7 +47,7 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         if not self.files:
             raise self.missing()
         code = (__file__, inspect.getfile(type(self)))
-        sources = sorted({*code, *(entry.file for entry in self.files)})
+        sources = sorted({*code, *(entry.file for entry in self.files)} - {""})
         self._home = cache_folder("datasets") / f"{self.name}-{slot(self.path)}"
         options.setdefault("data_dir", self._home / stamp(*sources))
         # Parquet, because array_record is not made for every platform.
@@ -82,7 +82,7 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
             name: tidy(name, np.array([record[name] for record in records]))
             for name in ("image", "subject", *self.LABELS)
         }
-        return Photos(entries, columns)
+        return Photos(entries, columns, notes=listing_notes(self.files))
 
     def _info(self) -> tfds.core.DatasetInfo:
         text = dict.fromkeys(("image", "file", "subject", *self.LABELS), np.str_)

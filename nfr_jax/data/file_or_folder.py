@@ -10,7 +10,8 @@ from nfr_jax.atomic import PathLike
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.columns import Naming, tidy
 from nfr_jax.data.files.embeddings import SUFFIXES, is_embeddings_file, read_embeddings
-from nfr_jax.data.files.listing import Entry, list_files
+from nfr_jax.data.files.listing import Entry, list_files, listing_notes
+from nfr_jax.data.layouts import recognise
 from nfr_jax.data.photos import Photos, folder_subjects
 from nfr_jax.errors import InputError
 
@@ -30,7 +31,8 @@ def read_input(
 
     Args:
         path: an embeddings file, one photo, a folder of `person/image` files, or a flat folder
-            of one person's photos. A photo's subject is the name of its folder.
+            of one person's photos. A photo's subject is the name of its folder. A folder
+            of UTKFace, FairFace or CelebA is known by its layout.
         extractor: the `extractor` section of a configuration.
         labels: a label table.
         columns: which column or array is which, as for `read_embeddings`.
@@ -52,11 +54,14 @@ def _photos(path: Path) -> Photos:
     whole = Path(os.path.normpath(path.absolute()))
     if path.is_dir():
         folder, entries = whole, list_files(path)
+        if published := recognise(entries):
+            return published
         fault = "holds no images"
     else:
         folder, entries = whole.parent, [Entry(path.name, str(whole))]
         fault = f"is neither a photo nor an embeddings file ({', '.join(SUFFIXES)})"
+    notes = listing_notes(entries)
     if not (images := [entry for entry in entries if entry.is_image]):
-        raise InputError(f"{path} {fault}.")
+        raise InputError(" ".join([f"{path} {fault}.", *notes[:1]]))
     cells = {"subject": folder_subjects(images, folder.name), "image": [i.name for i in images]}
-    return Photos(images, {name: tidy(name, np.array(cells[name])) for name in cells})
+    return Photos(images, {name: tidy(name, np.array(cells[name])) for name in cells}, (), notes)

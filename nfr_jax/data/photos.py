@@ -11,6 +11,7 @@ from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.columns import Columns, Contents, Naming, as_dataset, parse_naming
 from nfr_jax.data.files.labels import join_labels
 from nfr_jax.data.files.listing import Entry
+from nfr_jax.data.look_alikes import with_look_alikes
 from nfr_jax.data.selection import kept_attributes, kept_rows
 from nfr_jax.errors import InputError
 from nfr_jax.faces.extract import extract
@@ -24,6 +25,8 @@ class Photos:
     columns: Columns
     failures: tuple[tuple[str, str], ...] = ()
     notes: tuple[str, ...] = ()
+    centred: bool = False  # The person is in the middle, so a face elsewhere is a bystander.
+    has_identities: bool = True  # If not, look-alike photos are grouped once they are embedded.
 
     def take(self, mask: np.ndarray) -> "Photos":
         """The photos where `mask` holds."""
@@ -41,7 +44,8 @@ class Photos:
             return self
         rows = Contents(np.empty((len(self.entries), 0)), self.columns)
         columns, notes = join_labels(rows, table, naming or {})
-        return self.with_columns(columns, *notes)
+        named = self.has_identities or any(columns["subject"])
+        return dataclasses.replace(self.with_columns(columns, *notes), has_identities=named)
 
     def without(self, reasons: list[str], code: str = "bad_input") -> "Photos":
         """Moves each photo whose reason is not "" to the failures. One photo must remain."""
@@ -54,41 +58,37 @@ class Photos:
         return dataclasses.replace(kept, failures=self.failures + lost)
 
     def with_subjects(self) -> "Photos":
-        """Without the photos whose person is not known."""
+        """Without the photos whose person is not known, if this data names people at all."""
+        if not self.has_identities:
+            return self
         reason = "is not directly inside a person's folder, and no label table names its subject"
         return self.without(["" if subject else reason for subject in self.columns["subject"]])
 
     def embed(
-        self,
-        extractor: ConfigDict,
-        *,
-        cache: bool,
-        centred: bool = False,
-        quality: bool = False,
-        made_by: str = "",
+        self, extractor: ConfigDict, *, cache: bool, quality: bool = False, made_by: str = ""
     ) -> Dataset:
         """A row for each photo that shows a usable face.
 
         Args:
             extractor: the `extractor` section of a configuration.
             cache: whether embeddings may be kept on disk.
-            centred: the person is known to be in the middle, so a face elsewhere is a bystander.
             quality: whether a photo too poor to match safely fails.
             made_by: the identity of the extractor whose embeddings these must match, if any.
         """
         identity, outcomes = extract(
             self.entries, extractor, cache=cache, quality=quality, made_by=made_by
         )
-        reasons = [outcome.reason(centred) for outcome in outcomes]
+        reasons = [outcome.reason(self.centred) for outcome in outcomes]
         kept = self.without(reasons, outcomes[0].code or "no_face")
-        usable = [outcome for outcome in outcomes if not outcome.reason(centred)]
+        usable = [outcome for outcome in outcomes if not outcome.reason(self.centred)]
         rows = [outcome.embedding for outcome in usable]
         embeddings = np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1)
         columns = kept.columns | {"extractor": np.array([identity])}
         dataset = as_dataset(embeddings, columns, kept.notes)
         images = zip(kept.columns["image"].tolist(), usable, strict=True)
         bystanders = tuple((image, o.bystanders) for image, o in images if o.bystanders)
-        return dataclasses.replace(dataset, failures=kept.failures, bystanders=bystanders)
+        dataset = dataclasses.replace(dataset, failures=kept.failures, bystanders=bystanders)
+        return dataset if self.has_identities else with_look_alikes(dataset)
 
     def to_dataset(self, config: ConfigDict, *, centred: bool = False) -> Dataset:
         """Adds `data.labels`, and embeds only the photos that the configuration keeps."""
@@ -97,8 +97,9 @@ class Photos:
         ).with_subjects()
         # A mistyped attribute should not cost an hour of embedding.
         kept_attributes(as_dataset(np.empty((0, 1)), photos.columns).attributes, config)
-        photos = photos.take(kept_rows(photos.columns["subject"], config))
-        return photos.embed(config.extractor, cache=True, centred=centred)
+        people = photos.columns["subject" if photos.has_identities else "image"]
+        photos = dataclasses.replace(photos, centred=centred or self.centred)
+        return photos.take(kept_rows(people, config)).embed(config.extractor, cache=True)
 
 
 def folder_subjects(images: list[Entry], folder: str) -> list[str]:

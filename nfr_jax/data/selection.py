@@ -7,9 +7,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from nfr_jax import plugins
+from nfr_jax.atomic import PathLike
+from nfr_jax.data.ages import class_names, with_age_classes
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.files.columns import parse_naming, plain_name
-from nfr_jax.data.files.embeddings import is_embeddings_file, read_embeddings
+from nfr_jax.data.files.columns import Naming, parse_naming, plain_name
+from nfr_jax.data.files.embeddings import checked_subjects, is_embeddings_file, read_embeddings
+from nfr_jax.data.look_alikes import with_look_alikes
 from nfr_jax.data.people import sample_rows
 from nfr_jax.errors import InputError, unknown
 
@@ -25,10 +28,11 @@ def data_config() -> ConfigDict:
             "per_subject": 10,  # images kept a person; 0 keeps all
             "subjects": 0,  # people kept; 0 keeps all
             "attributes": (),  # attributes studied; empty studies all
+            "identities": True,  # false if the subjects are only groups of look-alike photos
+            "age_edges": (),  # puts ages in years into classes, each but the first starting here
             "note": "",  # printed in the report
-            # Color FERET. The paper names neither its age classes nor its race classes.
+            # Color FERET. The paper does not name its race classes.
             "poses": (),  # poses kept, such as ("fa", "fb"); empty keeps all
-            "age_edges": (30, 40, 50),  # the age at which each class but the first starts
             "race_classes": (  # class=race+race; any other race is unknown
                 "white=White",
                 "asian=Asian+Asian-Southern",
@@ -46,24 +50,47 @@ def data_config() -> ConfigDict:
 
 def load_dataset(config: ConfigDict) -> Dataset:
     """Reads the embeddings file in `data.path`, or else runs `data.source`, and trims the rows."""
-    if is_embeddings_file(config.data.path):
-        dataset = read_embeddings(
-            config.data.path, config.data.labels, parse_naming(config.data.columns)
-        )
+    data = config.data
+    if data.age_edges:
+        class_names(data.age_edges)  # A slip should not cost an hour of embedding.
+    if is_embeddings_file(data.path):
+        dataset = read_or_group(data.path, data.labels, parse_naming(data.columns))
     else:
-        source = plugins.find("nfr_jax.data.sources", "data source", config.data.source)
-        dataset = source.load(config)
+        dataset = plugins.find("nfr_jax.data.sources", "data source", data.source).load(config)
     dataset = dataclasses.replace(dataset, attributes=kept_attributes(dataset.attributes, config))
-    rows = kept_rows(dataset.subjects, config)
+    dataset = as_configured(dataset, data)
+    rows = kept_rows(dataset.subjects, config, dataset.has_identities)
     return dataset if rows.all() else dataset.take(rows)
 
 
-def kept_rows(subjects: np.ndarray, config: ConfigDict) -> np.ndarray:
-    """A mask of at most `data.subjects` people and `data.per_subject` images of each."""
+def read_or_group(path: PathLike, labels: PathLike | None, columns: Naming) -> Dataset:
+    """`read_embeddings`, except that a file with attributes and no subjects gets look-alikes."""
+    dataset = read_embeddings(path, labels, columns, need_subjects=False)
+    if any(dataset.subjects) or not dataset.attributes:
+        return checked_subjects(dataset, path)
+    hint = "If a column says who is in each row, name it with subject=NAME in the columns setting."
+    grouped = with_look_alikes(dataset)
+    return dataclasses.replace(grouped, notes=(*grouped.notes, hint))
+
+
+def as_configured(dataset: Dataset, data: ConfigDict) -> Dataset:
+    """`dataset` under `data.identities` and `data.age_edges`."""
+    dataset = dataclasses.replace(
+        dataset, has_identities=dataset.has_identities and data.identities
+    )
+    return with_age_classes(dataset, data.age_edges)
+
+
+def kept_rows(subjects: np.ndarray, config: ConfigDict, has_identities: bool = True) -> np.ndarray:
+    """A mask of at most `data.subjects` people and `data.per_subject` images of each.
+
+    Groups of look-alikes are kept whole, since one may hold many people.
+    """
     for key in ("subjects", "per_subject"):
         if config.data[key] < 0:
             raise InputError(f"data.{key} must be 0 (all) or more, not {config.data[key]}.")
     people, photos = (config.data[key] or len(subjects) for key in ("subjects", "per_subject"))
+    photos = photos if has_identities else len(subjects)
     return sample_rows(np.random.default_rng(config.seed), subjects, people, photos)
 
 

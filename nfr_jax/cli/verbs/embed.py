@@ -4,11 +4,13 @@ import sys
 
 from absl.flags import FlagValues
 
+from nfr_jax.atomic import check_output
 from nfr_jax.cli.usage import Reply
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.file_or_folder import read_input
 from nfr_jax.data.files.columns import parse_naming
-from nfr_jax.data.files.embeddings import check_output, write_embeddings
+from nfr_jax.data.files.embeddings import check_ending, is_embeddings_file, write_embeddings
+from nfr_jax.data.selection import as_configured, read_or_group
 from nfr_jax.text import printable
 
 
@@ -30,24 +32,44 @@ def read(
         quality=quality,
         made_by=made_by,
     )
-    lines = [f"No embedding for {image}: {reason}" for image, reason in data.failures]
-    for image, count in data.bystanders:
-        lines.append(
-            f"In {image}, {count} other face{'s were' if count > 1 else ' was'} passed over."
+    return _announced(data)
+
+
+def read_for_audit(flags: FlagValues) -> Dataset:
+    """`read`, where a file needs no subjects, and `data.identities` and `data.age_edges` apply."""
+    if is_embeddings_file(flags.input):
+        data = read_or_group(flags.input, flags.labels, parse_naming(flags.columns))
+    else:
+        data = read_input(
+            flags.input,
+            flags.config.extractor,
+            labels=flags.labels,
+            columns=parse_naming(flags.columns),
         )
-    for line in (*lines, *data.notes):
-        print(printable(line), file=sys.stderr)
-    return data
+    return _announced(as_configured(data, flags.config.data))
 
 
 def embed(flags: FlagValues) -> Reply:
     """Writes the file that `read_embeddings` reads."""
-    check_output(flags.output)
+    check_ending(flags.output)
+    check_output(flags.output, flags.input, flags.labels)
     data = read(flags, cache=True)
     write_embeddings(flags.output, data)
     people = len(set(data.subjects.tolist()))
+    whom = "people" if data.has_identities else "groups of look-alikes"
     return Reply(
-        {"images": len(data), "subjects": people, "failures": dict(data.failures)},
-        f"Wrote {len(data):,} embeddings of {people:,} people to {flags.output}; "
+        {"images": len(data), "subjects": people, "failures": dict(data.failures)}
+        | {"bystanders": dict(data.bystanders), "has_identities": data.has_identities},
+        f"Wrote {len(data):,} embeddings of {people:,} {whom} to {flags.output}; "
         f"{len(data.failures):,} images failed.",
     )
+
+
+def _announced(data: Dataset) -> Dataset:
+    lines = [f"No embedding for {image}: {reason}" for image, reason in data.failures]
+    for image, count in data.bystanders:
+        faces = f"{count} other faces were" if count > 1 else "1 other face was"
+        lines.append(f"In {image}, {faces} passed over.")
+    for line in (*lines, *data.notes):
+        print(printable(line), file=sys.stderr)
+    return data

@@ -44,14 +44,19 @@ def read_embeddings(
     data = data._replace(values=_checked(data.values, path))
     found, notes = join_labels(data, table, naming, data.values.shape[1])
     dataset = names.as_dataset(data.values, found, [*data.notes, *notes])
+    return checked_subjects(dataset, path) if need_subjects else dataset
+
+
+def checked_subjects(dataset: Dataset, path: PathLike) -> Dataset:
+    """Refuses rows without a subject."""
     empty = np.flatnonzero(dataset.subjects == "")
-    if need_subjects and empty.size == len(dataset):
+    if empty.size == len(dataset):
         raise InputError(
             f"{path} does not say who is in each row. Add a 'subject' column, name one with "
             "--columns=subject=NAME (or =#1, with no header), or name a table with --labels. "
-            f"Its labels are: {', '.join(found)[:200] or 'none'}."
+            f"Its labels are: {', '.join(dataset.attributes)[:200] or 'none'}."
         )
-    if need_subjects and empty.size:
+    if empty.size:
         more = f", nor have {empty.size - 1:,} more" if empty.size > 1 else ""
         raise InputError(f"{path}: row {empty[0] + 1} (counted from 1) has no subject{more}.")
     return dataset
@@ -59,7 +64,7 @@ def read_embeddings(
 
 def write_embeddings(path: PathLike, dataset: Dataset) -> None:
     """Writes the .npz file that `read_embeddings` reads, whole or not at all."""
-    check_output(path)
+    check_ending(path)
     own = {"embeddings": dataset.embeddings, "subject": np.asarray(dataset.subjects, str)}
     if dataset.images is not None:
         own["image"] = np.asarray(dataset.images, str)
@@ -72,7 +77,7 @@ def write_embeddings(path: PathLike, dataset: Dataset) -> None:
     write_arrays(Path(path).expanduser(), own | attributes)
 
 
-def check_output(path: PathLike) -> None:
+def check_ending(path: PathLike) -> None:
     """Refuses a name that `read_embeddings` would take for another format."""
     if Path(path).suffix.lower() != ".npz":
         raise InputError(f"Embeddings are written as .npz, so {path} must end in .npz.")

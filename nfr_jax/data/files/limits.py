@@ -6,6 +6,7 @@ from nfr_jax.errors import InputError
 
 MAX_BYTES = 32 * 2**30
 MAX_DOCUMENT = 2**30  # a JSON or Excel file, which takes many times its size while it is read
+MAX_PHOTO = 2**29  # one file of a folder or an archive
 MAX_ROWS = 100_000_000
 MAX_LABEL = 1024  # characters; NumPy pads every label of a column to the longest
 

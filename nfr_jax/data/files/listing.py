@@ -1,19 +1,24 @@
 """The files of a folder or an archive, which are read where they lie."""
 
+import contextlib
 import dataclasses
+import errno
 import gzip
 import hashlib
+import io
 import os
 import posixpath
 import re
+import stat
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 from nfr_jax.atomic import atomic_write
-from nfr_jax.data.files.limits import check_size
+from nfr_jax.data.files.limits import MAX_PHOTO, check_size
 from nfr_jax.downloads import cache_folder
 from nfr_jax.errors import InputError, reading
 
@@ -21,6 +26,7 @@ ARCHIVE = re.compile(r"(.*?)\.(tar|tgz|tar\.gz|zip)", re.IGNORECASE)
 IMAGE_NAME = re.compile(
     r".*\.(jpe?g|jfif|jp2|png|bmp|gif|tiff?|webp|avif|hei[cf]|p[pgn]m(\.bz2)?)", re.IGNORECASE
 )
+_MAX_LINKS = 40
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,17 +34,26 @@ class Entry:
     """A file, or a stretch of an uncompressed tar file."""
 
     name: str  # with forward slashes, relative to what was listed
-    file: str
+    file: str  # "" if its archive does not hold its bytes
     offset: int = 0
     size: int = -1  # -1 is the whole file
+    fault: str = ""  # If set, this is no file, but a place where files may be missing, and why.
 
     def __post_init__(self) -> None:  # A file's name need not be text; the name we show must be.
         object.__setattr__(self, "name", self.name.encode(errors="backslashreplace").decode())
 
     def read(self) -> bytes:
+        """The bytes. Raises `OSError` for anything but a regular file of up to `MAX_PHOTO`."""
+        if not self.file:
+            raise OSError(errno.ENOENT, "it is damaged, too large or a broken link in its archive")
+        status = Path(self.file).stat()
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        if (size := self.size if self.size >= 0 else status.st_size) > MAX_PHOTO:
+            raise OSError(errno.EFBIG, f"it is over the limit of {MAX_PHOTO // 2**20} MiB")
         with Path(self.file).open("rb") as file:
             file.seek(self.offset)
-            return file.read(self.size)
+            return file.read(size)
 
     def text(self) -> str:
         with reading(Path(self.file), "text"):
@@ -46,7 +61,7 @@ class Entry:
 
     @property
     def is_image(self) -> bool:
-        return bool(IMAGE_NAME.fullmatch(self.name))
+        return not self.fault and bool(IMAGE_NAME.fullmatch(self.name))
 
 
 def list_files(path: Path, archives: str = "") -> list[Entry]:
@@ -68,12 +83,19 @@ def list_files(path: Path, archives: str = "") -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.name)
 
 
+def listing_notes(files: list[Entry]) -> tuple[str, ...]:
+    """A sentence for each place that could not be listed in full."""
+    return tuple(f"{entry.name} {entry.fault}." for entry in files if entry.fault)
+
+
 def stamp(*files: str) -> str:
     """A digest that changes whenever one of `files` does."""
     digest = hashlib.sha256()
     for file in files:
-        status = Path(file).stat() if Path(file).exists() else None
-        state = status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        state = None
+        with contextlib.suppress(OSError):
+            status = Path(file).stat()
+            state = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         digest.update(ascii((file, state)).encode())
     return digest.hexdigest()[:16]
 
@@ -95,12 +117,19 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[Entry]:
         with os.scandir(folder) as scan:
             children = [child for child in scan if _visible(child.name)]
     except OSError as error:
-        raise InputError(f"Cannot list {folder}: {error.strerror}.") from None
+        if not prefix:
+            raise InputError(f"Cannot list {folder}: {error.strerror}.") from None
+        yield Entry(prefix, str(folder), fault=f"cannot be listed: {error.strerror}")
+        return
     for child in children:
-        if child.is_dir():
-            yield from _walk(Path(child.path), f"{prefix}{child.name}/", above | {real})
-        elif child.is_file() or child.is_symlink():
-            yield Entry(prefix + child.name, child.path)
+        name, linked = prefix + child.name, child.is_symlink()
+        # Unlike the entry's own tests, these are false for a loop of links, and never raise.
+        if os.path.isdir(child) if linked else child.is_dir():  # noqa: PTH112
+            yield from _walk(Path(child.path), f"{name}/", above | {real})
+        elif linked and not os.path.exists(child) and not IMAGE_NAME.fullmatch(name):  # noqa: PTH110
+            yield Entry(name, child.path, fault="is a link that leads nowhere")
+        else:
+            yield Entry(name, child.path)
 
 
 def _members(path: Path) -> list[Entry]:
@@ -108,21 +137,46 @@ def _members(path: Path) -> list[Entry]:
         if not ARCHIVE.fullmatch(path.name):
             raise InputError(f"{path} is neither a folder nor a .tar, .tgz, .tar.gz or .zip file.")
         tar = path.absolute() if path.suffix.lower() == ".tar" else _as_plain_tar(path)
-        with tarfile.open(tar, "r:") as archive:
-            return [
-                Entry(name, str(tar), member.offset_data, member.size)
-                for member in archive
-                if member.isfile() and _visible(name := posixpath.normpath(member.name))
-            ]
+        members: dict[str, tarfile.TarInfo] = {}
+        with tar.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
+            with contextlib.suppress(tarfile.ReadError):
+                for member in archive:
+                    members[_inside(member.name)] = member
+            file.seek(archive.offset)  # A whole tar ends in zeros. tarfile does not check.
+            is_whole = file.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
+        end = tar.stat().st_size
+    entries = []
+    for name in (name for name, member in members.items() if _visible(name) and not member.isdir()):
+        if (held := _followed(name, members)) and held.offset_data + held.size <= end:
+            entries.append(Entry(name, str(tar), held.offset_data, held.size))
+        else:
+            fault = "" if IMAGE_NAME.fullmatch(name) else f"is not a whole file in {path.name}"
+            entries.append(Entry(name, "", fault=fault))
+    cut = f"is cut short or damaged after {len(entries):,} files; any later ones are missing"
+    return entries if is_whole else [*entries, Entry(path.name, str(tar), fault=cut)]
+
+
+def _inside(name: str) -> str:
+    """A member's name from the top of its archive."""
+    return posixpath.normpath(f"/{name.lstrip('/')}")[1:]
+
+
+def _followed(name: str, members: dict[str, tarfile.TarInfo]) -> tarfile.TarInfo | None:
+    """The regular member that `name` is or links to. A link never leads out of the archive."""
+    for _ in range(_MAX_LINKS):
+        if not (member := members.get(name)) or member.isfile():
+            return member
+        folder = posixpath.dirname(name) if member.issym() else ""
+        name = _inside(posixpath.join(folder, member.linkname))
+    return None
 
 
 def _unwrapped(entries: list[Entry]) -> list[Entry]:
     """Without the one folder that an archive may wrap around its other folders."""
-    names = [entry.name.split("/", 1) for entry in entries]
+    names = [entry.name.split("/", 1) for entry in entries if not entry.fault]
     if len({parts[0] for parts in names}) != 1 or not any("/" in parts[-1] for parts in names):
         return entries
-    pairs = zip(entries, names, strict=True)
-    return [dataclasses.replace(entry, name=parts[-1]) for entry, parts in pairs]
+    return [dataclasses.replace(entry, name=entry.name.split("/", 1)[-1]) for entry in entries]
 
 
 def _as_plain_tar(path: Path) -> Path:
@@ -137,8 +191,9 @@ def _as_plain_tar(path: Path) -> Path:
 
 
 def _gunzip(path: Path, output: IO[bytes]) -> None:
-    with gzip.open(path) as packed:
-        while block := packed.read(2**20):
+    # A cut file gives a cut tar, which is noted when it is listed.
+    with gzip.open(path) as packed, contextlib.suppress(EOFError):
+        while block := packed.read1(2**20):
             output.write(block)
             check_size(path, size=output.tell())
 
@@ -148,6 +203,17 @@ def _repack_zip(path: Path, output: IO[bytes]) -> None:
         check_size(path, size=sum(member.file_size for member in packed.infolist()))
         for member in packed.infolist():
             if not member.is_dir():
-                header = tarfile.TarInfo(member.filename)
-                header.size = member.file_size
-                tar.addfile(header, packed.open(member))
+                header, content = tarfile.TarInfo(member.filename), _unzipped(packed, member)
+                if content is None or stat.S_ISLNK(member.external_attr >> 16):
+                    header.type, header.linkname = tarfile.SYMTYPE, os.fsdecode(content or b"/")
+                    content = b""
+                header.size = len(content)
+                tar.addfile(header, io.BytesIO(content))
+
+
+def _unzipped(packed: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes | None:
+    """None for a damaged or huge member, which is then listed as a broken link is."""
+    try:
+        return packed.read(member) if member.file_size <= MAX_PHOTO else None
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        return None

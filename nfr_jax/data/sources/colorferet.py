@@ -1,6 +1,5 @@
 """Color FERET (NIST), from the user's licensed copy."""
 
-import bisect
 import dataclasses
 import re
 from collections.abc import Iterator
@@ -8,12 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 from ml_collections import ConfigDict
 
+from nfr_jax.data.ages import age_classes, class_names
 from nfr_jax.data.builder import Example, FaceBuilder
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.listing import Entry
 from nfr_jax.data.photos import Photos
 from nfr_jax.errors import InputError, unknown
 
+AGE_EDGES = (30, 40, 50)
 POSES = ("fa", "fb", "hl", "hr", "pl", "pr", "ql", "qr", "ra", "rb", "rc", "rd", "re")
 RACES = (
     "white",
@@ -67,12 +68,11 @@ def load(config: ConfigDict) -> Dataset:
 
 def with_classes(photos: Photos, data: ConfigDict) -> Photos:
     """Maps years and NIST's races to the configured classes, and says so in the notes."""
-    ages, races = _age_classes(data.age_edges), _race_classes(data.race_classes)
+    edges = data.age_edges or AGE_EDGES
+    ages, races = class_names(edges), _race_classes(data.race_classes)
     columns = {
         "gender": photos.columns["gender"],
-        "age": np.array(
-            [age and ages[bisect.bisect(data.age_edges, int(age))] for age in photos.columns["age"]]
-        ),
+        "age": age_classes(photos.columns["age"], edges),
         "race": np.array([races.get(race, "") for race in photos.columns["race"]]),
     }
     notes = [
@@ -98,15 +98,12 @@ def _with_poses(photos: Photos, poses: tuple[str, ...]) -> Photos:
 
 
 def _truth(entry: Entry | None) -> dict[str, str]:
-    lines = (line.partition("=") for line in (entry.text() if entry else "").splitlines())
+    """A file's `name=value` lines. An absent or damaged one leaves its labels unknown."""
+    try:
+        lines = [line.partition("=") for line in (entry.text() if entry else "").splitlines()]
+    except InputError:
+        return {}
     return {name.strip(): value.strip() for name, _, value in lines}
-
-
-def _age_classes(edges: tuple[int, ...]) -> list[str]:
-    if not edges or {type(edge) for edge in edges} != {int} or list(edges) != sorted(set(edges)):
-        raise InputError(f"data.age_edges must be rising whole numbers, not {edges}.")
-    bounded = [f"{low}-{high - 1}" for low, high in zip((0, *edges), edges, strict=False)]
-    return [*bounded, f"{edges[-1]}+"]
 
 
 def _race_classes(rules: tuple[str, ...]) -> dict[str, str]:

@@ -6,12 +6,13 @@ from ml_collections import ConfigDict
 
 from nfr_jax.data.builder import Example, FaceBuilder
 from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.layouts import recognise
 from nfr_jax.data.photos import folder_subjects
 from nfr_jax.errors import InputError
 
 
 class PersonFolder(FaceBuilder):
-    """Photos in a folder a person."""
+    """Photos in one folder per person."""
 
     ADVICE = "Put photos in {path}/PERSON/, or name a folder or an embeddings file in data.path."
 
@@ -25,4 +26,5 @@ class PersonFolder(FaceBuilder):
 def load(config: ConfigDict) -> Dataset:
     if not config.data.path:
         raise InputError("Name a folder of photos or an embeddings file in data.path.")
-    return PersonFolder(config.data.path).photos().to_dataset(config)
+    folder = PersonFolder(config.data.path)
+    return (recognise(folder.files) or folder.photos()).to_dataset(config)

@@ -21,9 +21,9 @@ _IMAGE = re.compile(r"(?:.*/)?(([^/]+)/\2_\d{4}\.\w+)")
 class LabeledFacesInTheWild(FaceBuilder):
     """LFW's images, `Name/Name_0001.jpg`. They come with no attributes."""
 
-    ARCHIVES = r"lfw[\w-]*"
+    ARCHIVES = r"lfw[\w-]*|archive"  # Kaggle calls every download archive.zip.
     ADVICE = (
-        "Get lfw.tgz from vis-www.cs.umass.edu/lfw or a mirror and put it in {path}, "
+        "Get lfw.tgz, or Kaggle's jessicali9530/lfw-dataset, and put it in {path}, "
         "or name the archive or its folder in data.path. Other photos need data.source=folder."
     )
 

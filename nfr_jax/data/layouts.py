@@ -1,0 +1,84 @@
+"""Published data sets that are known by the layout of their folder, and what they share."""
+
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.files.columns import Columns, Naming, tidy
+from nfr_jax.data.files.listing import Entry, list_files, listing_notes
+from nfr_jax.data.photos import Photos
+from nfr_jax.errors import InputError, reading
+
+Finder = Callable[[list[Entry]], Photos | None]  # the labelled photos among files, if there are any
+
+
+def recognise(files: list[Entry]) -> Photos | None:
+    """The photos of UTKFace, FairFace or CelebA, if `files` are laid out as one of them."""
+    from nfr_jax.data.sources import celeba, fairface, utkface  # They import this module.
+
+    photos = fairface.find(files) or celeba.find(files) or utkface.recognise(files)
+    return photos and photos.with_columns({}, *listing_notes(files))
+
+
+def load_layout(config: ConfigDict, name: str, find: Finder, archives: str, advice: str) -> Dataset:
+    """A source's `load`. `archives` matches the stems of those that its folder may hold."""
+    path = Path(config.data.path or f"data/{name}").expanduser()
+    files = list_files(path, archives)
+    if not (photos := find(files)):
+        state = "does not hold this data set" if path.exists() else "does not exist"
+        raise InputError(f"{path} {state}.\n{advice.format(path=path)}")
+    return photos.with_columns({}, *listing_notes(files)).to_dataset(config)
+
+
+def unlabelled(
+    files: list[Entry], name_of: Callable[[str], str], centred: bool = False
+) -> Photos | None:
+    """The images for whose path `name_of` gives a name, each name once and with no subject."""
+    images = [entry for entry in files if entry.is_image]
+    named = {name_of(entry.name): entry for entry in reversed(images)}
+    if not (names := sorted(filter(None, named))):
+        return None
+    columns = {"image": tidy("image", np.array(names)), "subject": np.full(len(names), "")}
+    others = len(images) - len(names)
+    notes = [f"{others:,} images are left out: further copies, or not named as in this data set."]
+    entries = [named[name] for name in names]
+    return Photos(entries, columns, (), tuple(notes[:others]), centred, has_identities=False)
+
+
+def with_tables(
+    photos: Photos, tables: Iterable[Entry], naming: Naming, needed: tuple[str, ...]
+) -> Photos:
+    """With the labels of tables that share out the images among them, and notes on any gap."""
+    read = {entry.name: _read(entry, naming, ("image", *needed)) for entry in tables}
+    shared = [name for name in next(iter(read.values())) if all(name in t for t in read.values())]
+    table = {name: np.concatenate([part[name] for part in read.values()]) for name in shared}
+    place = {image: row for row, image in enumerate(table.pop("image").tolist())}
+    rows = np.array([place.get(image, -1) for image in photos.columns["image"].tolist()])
+    labels = {
+        name: np.where(rows < 0, "", tidy(name, cells[rows])) for name, cells in table.items()
+    }
+    names, matched = " or ".join(read), np.count_nonzero(rows >= 0)
+    gaps = {
+        f"images have no row in {names}": len(rows) - matched,
+        f"rows of {names} have no image": len(place) - matched,
+    }
+    notes = [f"{count:,} {gap}." for gap, count in gaps.items() if count]
+    return photos.with_columns(labels, *notes)
+
+
+def _read(entry: Entry, naming: Naming, needed: tuple[str, ...]) -> Columns:
+    from nfr_jax.data.files.tables import read_table  # pyarrow is slow to import
+
+    with tempfile.TemporaryDirectory() as folder, reading(Path(entry.file), "a table"):
+        path = Path(entry.file)
+        if entry.size >= 0:  # It lies in an archive.
+            path = Path(folder, Path(entry.name).name)
+            path.write_bytes(entry.read())
+        columns = read_table(path, naming, width=64).columns
+    if absent := [name for name in needed if name not in columns]:
+        raise InputError(f"{entry.name} has no {absent[0]!r} column.")
+    return columns
