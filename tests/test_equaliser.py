@@ -1,23 +1,26 @@
+import zlib
+
 import jax
 import numpy as np
 import pytest
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from nfr_jax.enlargement import equaliser, equaliser_fit
+from nfr_jax.enlargement import discriminant, equaliser, gate, transport
 from nfr_jax.enlargement.equaliser import equalise, equalised_width, fit_equaliser
 from nfr_jax.errors import InputError
 
 apply = jax.jit(equalise)
 
 
-def population(seed, people, images=3, width=32):
-    """Gaussian identities. A third are shifted along one axis and have another covariance."""
+def population(seed, people, images=3, width=32, shifted=True):
+    """Gaussian identities. A third have another covariance, and may be shifted along one axis."""
     rng = np.random.default_rng(seed)
     group = np.arange(people) % 3 == 0
     centres = rng.normal(size=(people, width))
     centres[group] *= np.resize([1.5, 0.6], width)
-    centres[:, 0] = 6 * group + 0.3 * centres[:, 0]
+    if shifted:
+        centres[:, 0] = 6 * group + 0.3 * centres[:, 0]
     subjects = np.repeat(np.arange(people), images)
     rows = centres[subjects] + 0.5 * rng.normal(size=(len(subjects), width))
     rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
@@ -30,7 +33,8 @@ def fit(rows, subjects, seed=0, **options):
 
 def leak(rows, groups):
     half = len(rows) // 2
-    attacker = QuadraticDiscriminantAnalysis(priors=[0.5, 0.5]).fit(rows[:half], groups[:half])
+    attacker = QuadraticDiscriminantAnalysis(priors=[0.5, 0.5], tol=0)
+    attacker.fit(rows[:half], groups[:half])
     return balanced_accuracy_score(groups[half:], attacker.predict(rows[half:]))
 
 
@@ -63,6 +67,53 @@ def test_a_planted_attribute_goes_and_identity_stays(params, unseen):
     assert leak(only_dropped, groups) > 0.9
     assert leak(equalised, groups) < 0.65
     assert recognition(equalised) > 0.99
+
+
+def test_the_narrow_gate_is_kept_when_the_leading_axes_show_the_groups(params):
+    assert params["gate_axes"].shape[1] == 6
+
+
+@pytest.mark.parametrize(("seed", "most_people"), [(0, 4000), (1, 4000), (2, 1200)])
+def test_an_attribute_that_lies_only_in_covariances_goes(seed, most_people, monkeypatch):
+    monkeypatch.setattr(gate, "WIDE_PEOPLE", most_people)
+    params = fit(*population(1, people=2000, width=48, shifted=False)[:2], seed)
+    rows, _, groups = population(2, people=2000, width=48, shifted=False)
+    equalised = apply(params, rows)
+    assert leak(rows, groups) > 0.9
+    assert leak(equalised, groups) < 0.65
+    assert recognition(equalised) > 0.99
+
+
+def test_people_without_groups_do_not_get_the_wide_gate():
+    rng = np.random.default_rng(0)
+    people = np.arange(500).repeat(2)
+    rows = 0.9 * rng.normal(size=(500, 40))[people] + 0.44 * rng.normal(size=(1000, 40))
+    assert not gate.fit_gate(rng, rows, people, demographic=3).wide
+
+
+@pytest.mark.parametrize(("face_model", "wide"), [("arcface", True), ("dlib", False)])
+def test_gender_is_hidden_under_real_face_models(face_model, wide, real_data):
+    data = np.load(real_data / f"lfw_{face_model}128.npz")
+    # The fifth of the people that is set aside from all choices of settings stays out of this too.
+    used = np.array([zlib.crc32(subject.encode()) % 5 > 0 for subject in data["subject"]])
+    rows, subjects, gender = (data[name][used] for name in ("embeddings", "subject", "gender"))
+    _, first, people = np.unique(subjects, return_index=True, return_inverse=True)
+    params = fit(rows[people % 2 == 0], subjects[people % 2 == 0])
+    others = first[(people[first] % 2 == 1) & (gender[first] != "")]
+    assert (params["gate_axes"].shape[1] == 128) == wide
+    assert leak(rows[others] @ params["kept_axes"][:, :48], gender[others]) > 0.75
+    assert leak(apply(params, rows[others]), gender[others]) < 0.7
+
+
+def test_equalising_works_under_vmap_and_grad(params, unseen):
+    rows = unseen[0][:6].astype(np.float32)
+    batched = jax.vmap(apply, (None, 0))(params, rows.reshape(2, 3, -1))
+    np.testing.assert_allclose(batched.reshape(6, -1), apply(params, rows), atol=1e-5)
+    slope = jax.jit(jax.grad(lambda rows: equalise(params, rows)[0, 0]))(rows)
+    step = np.zeros_like(rows)
+    step[0, 0] = 0.01
+    change = (apply(params, rows + step) - apply(params, rows - step))[0, 0]
+    np.testing.assert_allclose(slope[0, 0], change / 0.02, atol=1e-4)
 
 
 def test_strict_keeps_fewer_axes_and_rank_overrides_it(training, params):
@@ -139,41 +190,41 @@ def test_the_discriminant_recovers_known_variance_ratios():
     people = np.arange(4000).repeat(2)
     between = np.array([1.0, 4.0, 2.0, 3.0, 0.5])
     rows = (rng.normal(size=(4000, 5)) * np.sqrt(between))[people] + rng.normal(size=(8000, 5))
-    found = equaliser_fit.fit_discriminant(rows, people)
+    found = discriminant.fit_discriminant(rows, people)
     np.testing.assert_allclose(found.unseen_ratios, [5, 4, 3, 2, 1.5], rtol=0.1)
     assert np.abs(found.axes).argmax(axis=0).tolist() == [1, 3, 2, 0, 4]
 
 
 def test_every_axis_that_stands_out_is_dropped():
-    assert equaliser_fit.count_demographic(np.array([30.0] * 5 + [3.0] * 60)) == 5
+    assert discriminant.count_demographic(np.array([30.0] * 5 + [3.0] * 60)) == 5
 
 
 def test_separation_of_equal_axes_has_a_closed_form():
-    expected = 0.75 / np.sqrt(1 / np.arange(1, 11) + equaliser_fit.SCORE_NOISE**2)
-    np.testing.assert_allclose(equaliser_fit.separation(np.full(10, 4.0)), expected)
+    expected = 0.75 / np.sqrt(1 / np.arange(1, 11) + discriminant.SCORE_NOISE**2)
+    np.testing.assert_allclose(discriminant.separation(np.full(10, 4.0)), expected)
 
 
 def test_the_transport_map_reaches_its_target():
     covariance = np.cov(np.random.default_rng(0).normal(size=(4, 9)))
-    moved = equaliser_fit.transport_map(covariance, np.array([4, 3, 2, 1.5]), np.eye(4)[:, :3])
+    moved = transport.transport_map(covariance, np.array([4, 3, 2, 1.5]), np.eye(4)[:, :3])
     np.testing.assert_allclose(moved.T @ covariance @ moved, np.diag([4, 3, 2]), atol=1e-9)
 
 
 def test_a_part_that_is_already_white_is_only_scaled():
-    moved = equaliser_fit.transport_map(np.eye(3), np.array([9.0, 4.0, 2.0]), np.eye(3)[:, :2])
+    moved = transport.transport_map(np.eye(3), np.array([9.0, 4.0, 2.0]), np.eye(3)[:, :2])
     np.testing.assert_allclose(moved, [[3, 0], [0, 2], [0, 0]], atol=1e-9)
 
 
 def test_an_axis_on_which_the_parts_disagree_is_passed_over():
     covariances = np.stack([np.diag([1, 1.8, 1, 1]), np.diag([1, 0.2, 1, 1])])
     ratios = np.array([5.0, 4.0, 3.0, 2.0])
-    outputs = equaliser_fit.quiet_directions(covariances, np.array([0.5, 0.5]), ratios, rank=2)
+    outputs = transport.output_directions(covariances, ratios, rank=2)
     np.testing.assert_allclose(np.abs(outputs), np.eye(4)[:, [0, 2]], atol=1e-9)
 
 
 def test_parts_that_differ_only_by_chance_get_the_same_map():
     rng = np.random.default_rng(0)
     rows, shares = rng.normal(size=(600, 20)), np.eye(3)[rng.integers(3, size=600)]
-    maps = equaliser_fit.fit_transport(rows, np.arange(600), shares, np.ones(20), 20)["part_maps"]
+    _, maps = transport.fit_transport(rows, np.arange(600), shares, np.ones(20), 20)
     # Whitening each part by its own sample covariance would give about 0.04.
     assert np.std(maps[0] - maps[1]) < 0.02

@@ -1,13 +1,10 @@
 """Take demographic structure out of embeddings, using identities but no attribute labels.
 
-The axes that best tell people apart are demographic. A mixture on them finds the population's
-parts. Those axes are dropped, and on the next ones each part's mean and covariance are moved
-onto common ones. The output keeps the directions that separate people best and on which the
-parts differ least. What still leaks is mostly the sampling error of those covariances, which
-grows with the square of the rank and falls with the number of people: it takes a thousand or
-more to hide much.
+A Gaussian mixture, the *gate*, divides people softly into *parts*, such as "mostly older men".
+Each part has a shift and a linear map that give it the same mean and covariance as the others,
+and a face is mapped by the blend of its parts. docs/equaliser.md has the equations and limits.
 
-Applying an equaliser needs only JAX. The fitting module is imported when one is fitted.
+Applying an equaliser needs only JAX. The fitting modules are imported when one is fitted.
 """
 
 from collections.abc import Mapping
@@ -25,7 +22,7 @@ Params = Mapping[str, jax.Array | np.ndarray]
 MIN_PEOPLE = 15  # with two or more images
 MAX_PEOPLE = 20_000  # with two or more images, and as many again with one
 MAX_IMAGES = 10  # of one person
-SPARE_AXES = 64  # beyond the rank, for the maps to choose among
+SPARE_AXES = 64  # kept beyond the rank, so that the maps can avoid the most telling directions
 
 
 def fit_equaliser(
@@ -41,29 +38,39 @@ def fit_equaliser(
     `rank` is the output width: a lower one leaks less and recognises worse. By default it is the
     lowest that keeps nearly all the separation of people, or two thirds of it when `strict`.
     """
-    from nfr_jax.enlargement import equaliser_fit
+    from nfr_jax.enlargement import discriminant
+    from nfr_jax.enlargement.gate import fit_gate
+    from nfr_jax.enlargement.transport import fit_transport
 
     rows, people = _training_rows(rng, embeddings, subjects)
-    mean, axes, ratios, unseen_ratios = equaliser_fit.fit_discriminant(rows, people)
-    demographic = equaliser_fit.count_demographic(unseen_ratios)
-    budget = equaliser_fit.STRICT if strict else equaliser_fit.DEFAULT
-    dropped, enough = equaliser_fit.choose_axes(unseen_ratios, demographic, budget)
+    mean, axes, ratios, unseen_ratios = discriminant.fit_discriminant(rows, people)
+    demographic = discriminant.count_demographic(unseen_ratios)
+    budget = discriminant.STRICT if strict else discriminant.DEFAULT
+    dropped, enough = discriminant.choose_axes(unseen_ratios, budget)
     if rank is None:
         rank = enough
     elif not 2 <= rank <= len(ratios) - demographic:
         raise InputError(
             f"rank must be from 2 to {len(ratios) - demographic} for these embeddings, not {rank}."
         )
-    dropped = min(dropped, len(ratios) - rank)
 
-    axes = axes / np.sqrt(ratios)
-    pool = slice(dropped, dropped + rank + SPARE_AXES)
-    gate, kept = axes[:, : demographic + 3], axes[:, pool]
-    rows -= mean
-    mixture = equaliser_fit.fit_mixture(rng, rows @ gate, people)
-    shares = np.asarray(_shares(mixture, rows @ gate), dtype=np.float64)
-    maps = equaliser_fit.fit_transport(rows @ kept, people, shares, ratios[pool], rank)
-    params = {"mean": mean, "gate_axes": gate, "kept_axes": kept, **mixture, **maps}
+    rows = (rows - mean) @ axes
+    gate = fit_gate(rng, rows, people, demographic)
+    if gate.wide:  # attributes lie on all axes, so dropping ordinary ones would hide nothing
+        dropped = discriminant.count_outstanding(unseen_ratios)
+    dropped = min(dropped, len(ratios) - rank)
+    kept = slice(dropped, dropped + rank + SPARE_AXES)
+    shifts, maps = fit_transport(rows[:, kept], people, gate.shares, ratios[kept], rank)
+    params = {
+        "mean": mean,
+        "gate_axes": axes[:, : gate.mixture.centres.shape[1]],
+        "kept_axes": axes[:, kept],
+        "part_centres": gate.mixture.centres,
+        "part_whiteners": gate.mixture.whiteners,
+        "part_offsets": gate.mixture.offsets,
+        "part_shifts": shifts,
+        "part_maps": maps,
+    }
     return {name: np.array(value, dtype=np.float32, order="C") for name, value in params.items()}
 
 
@@ -83,7 +90,7 @@ def equalised_width(params: Params) -> int:
     return int(params["part_maps"].shape[-1])
 
 
-def _shares(params: Params, gates: jax.Array | np.ndarray) -> jax.Array:
+def _shares(params: Params, gates: jax.Array) -> jax.Array:
     """How much each row belongs to each part of the mixture."""
     offsets = gates[:, None, :] - params["part_centres"]
     white = jnp.einsum("npi,pij->npj", offsets, params["part_whiteners"], precision="highest")
@@ -123,7 +130,7 @@ def _sample(rng: np.random.Generator, subjects: np.ndarray) -> tuple[np.ndarray,
             f"Equalising needs at least {MIN_PEOPLE} people with two or more images each; "
             f"found {len(repeated)}."
         )
-    # Repeated people come first, so that folds by remainder each get their share of them.
+    # People with several images are numbered first, so `people % folds` spreads them evenly.
     chosen = np.concatenate([repeated[:MAX_PEOPLE], single[:MAX_PEOPLE]])
     numbers = np.full(len(counts), -1)
     numbers[chosen] = np.arange(len(chosen))

@@ -11,12 +11,13 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import softmax
 
+from nfr_jax.enlargement.moments import image_worth
+
 FOLDS = 5
 STEPS = 40
-COVARIANCE_PRIOR = 3.0  # imagined people per dimension who have the pooled covariance
+COVARIANCE_PRIOR = 1.5  # imagined people per dimension who have the pooled covariance
 CENTRE_PRIOR = 10.0  # imagined people at the overall mean
 RIDGE = 0.01  # keeps the pooled covariance invertible
-IMAGE_CORRELATION = 0.4  # between two images of one person
 
 
 class Mixture(NamedTuple):
@@ -28,13 +29,9 @@ class Mixture(NamedTuple):
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         """(n, parts) log odds."""
-        white = (rows - self.centres[:, None]) @ self.whiteners
-        return self.offsets - np.einsum("pni,pni->np", white, white)
-
-
-def image_weights(people: np.ndarray) -> np.ndarray:
-    """What each image is worth in independent samples, given its person's number."""
-    return 1 / (1 + IMAGE_CORRELATION * (np.bincount(people)[people] - 1))
+        parts = zip(self.centres, self.whiteners, strict=True)
+        whitened = ((rows - centre) @ whitener for centre, whitener in parts)
+        return self.offsets - np.column_stack([np.einsum("ni,ni->n", w, w) for w in whitened])
 
 
 def fit_mixture(
@@ -57,7 +54,7 @@ def fit_mixture(
         The mixture, and each row's (n, parts) log odds from a fit that left its person out.
     """
     rows = rows.astype(np.float32)
-    weights, shares = image_weights(people), start
+    weights, shares = image_worth(people), start
     logits = np.empty((len(rows), start.shape[1]))
     for _ in range(steps):
         fold_of = (rng.permutation(len(shares)) % FOLDS)[people]
