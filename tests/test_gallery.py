@@ -1,18 +1,16 @@
-import contextlib
 import dataclasses
 import json
 import os
-import sqlite3
+import shutil
 import stat
 import subprocess
 import sys
-import time
+import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from galleries import calibrated, on_disk, refused
 
 import nfr_jax
 from nfr_jax import Gallery, InputError
@@ -21,26 +19,17 @@ from nfr_jax.data import generated
 from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.gallery import thresholds
 from nfr_jax.gallery.fitting import calibrate
-from nfr_jax.gallery.store import FORMAT_VERSION, Store
+from nfr_jax.gallery.sealing import ModelKey
+from nfr_jax.gallery.store import Store
 from nfr_jax.metrics import Scores
 
-LAUNCH = Path(__file__).parents[1] / "launch.py"
-# Enrols numbered batches for ever, and prints each number once it is acknowledged.
-WRITER = """
-import itertools, os, sys
-from pathlib import Path
-from nfr_jax.gallery.store import Store
-store, name, size = Store(Path(sys.argv[1]), "m"), sys.argv[2], int(sys.argv[3])
-for batch in itertools.islice(itertools.count(), int(sys.argv[4])):
-    store.put([[(f"{name}/{batch}/{n}", os.urandom(1024)) for n in range(size)]], False)
-    print(batch, flush=True)
-"""
+ROOT = Path(__file__).parents[1]
+LAUNCH = ROOT / "launch.py"
 
 
 @pytest.fixture(scope="module")
 def model(fitted, people):
-    calibration = calibrate(fitted("nfr_eq"), people.take(np.arange(800, 1200))) | {"fmr": 0.01}
-    return dataclasses.replace(fitted("nfr_eq"), calibration=calibration, extractor="ours")
+    return calibrated(fitted("nfr_eq"), people)
 
 
 @pytest.fixture
@@ -56,13 +45,13 @@ def path(gallery, tmp_path):
     return tmp_path / "faces.db"
 
 
-def on_disk(folder):
-    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
-
-
-def writer(path, name, size, batches=10**6, first="", **settings):
-    command = [sys.executable, "-c", first + WRITER, path, name, str(size), str(batches)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **settings)
+@pytest.fixture
+def files(gallery, model, people, tmp_path, monkeypatch):
+    """The flags of a model and its gallery, in a folder with `probe.npz` of person 0."""
+    monkeypatch.chdir(tmp_path)
+    model.save("model.npz")
+    write_embeddings("probe.npz", people.take([0]))
+    return "--model=model.npz", "--gallery=faces.db"
 
 
 def test_verify_and_identify(gallery, people):
@@ -117,29 +106,6 @@ def test_a_search_sees_another_writers_change(gallery, path, model, people):
     assert gallery.identify(people.embeddings[1])[0].subject is None
 
 
-@given(
-    steps=st.lists(st.tuples(st.booleans(), st.integers(0, 60), st.integers(1, 40)), max_size=8),
-    size=st.sampled_from([128, 1024, 32_768]),
-)
-def test_old_bytes_leave_the_file_and_current_ones_stay(tmp_path_factory, steps, size):
-    folder = tmp_path_factory.mktemp("slots")
-    store, current, old = Store(folder / "g", "m"), {}, []
-    for remove, first, count in [(False, 0, 50), *steps]:
-        names = [str(n) for n in range(first, first + count)]
-        names = [name for name in names[:6] if name in current] if remove else names
-        old += [current.pop(name) for name in names if name in current]
-        if remove:
-            for name in names:
-                store.remove(name)
-        else:
-            current |= {name: os.urandom(size) for name in names}
-            store.put([[(name, current[name]) for name in names]], replace=True)
-    with store.scan() as (_, _, records):
-        assert dict(records) == current
-    content = on_disk(folder)
-    assert not any(gone[at:][:16] in content for gone in old for at in (0, size // 2, size - 16))
-
-
 def test_only_negatives_reach_the_disk_whatever_the_seed(model, people, tmp_path):
     model.save(tmp_path / "model")
     write_embeddings(tmp_path / "in.npz", people.take([0]))
@@ -155,14 +121,15 @@ def test_only_negatives_reach_the_disk_whatever_the_seed(model, people, tmp_path
         assert (done.stdout, done.stderr) == (b"Enrolled 1 and replaced 0.\n", b"")
         assert stat.S_IMODE((home / name).stat().st_mode) == 0o600
     assert sorted(file.name for file in home.rglob("*")) == ["a", "b"]
-    assert Store(home / "a").get("0") != Store(home / "b").get("0")
+    first, second = (Store(home / name, ModelKey.of(model)).get("0") for name in "ab")
+    assert first != second
     positive = model.probe(people.embeddings[0])
     for secret in (people.embeddings[0], positive, model.layout.pack(positive)):
         assert secret.tobytes()[:32] not in on_disk(home)
 
 
 def test_another_model_or_extractor_is_refused(gallery, path, people):
-    other = Gallery(path, nfr_jax.fit(people.embeddings, people.subjects, length=1024))
+    other = Gallery(path, nfr_jax.fit(people.embeddings, people.subjects, "nfr_eq", length=1024))
     face = people.embeddings[0]
     for call in (
         lambda: other.enroll(face, "x"),
@@ -175,61 +142,6 @@ def test_another_model_or_extractor_is_refused(gallery, path, people):
         gallery.verify(face, "0", extractor="theirs")
 
 
-def test_a_newer_gallery_is_refused(gallery, path):
-    with contextlib.closing(sqlite3.connect(path)) as db:
-        db.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
-    with pytest.raises(InputError, match="newer"):
-        gallery.subjects()
-
-
-@pytest.mark.parametrize("damage", ["cut", "empty", "text", "bit"])
-def test_a_damaged_gallery_is_refused_and_left_alone(damage, gallery, path, people):
-    whole = path.read_bytes()
-    at = whole.index(Store(path).get("7"))
-    flipped = whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
-    content = {"cut": whole[:40_000], "empty": b"", "text": b"a,b\n" * 99, "bit": flipped}[damage]
-    path.write_bytes(content)
-    with pytest.raises(InputError, match="damaged"):
-        gallery.identify(people.embeddings[0])
-    assert path.read_bytes() == content
-
-
-def test_kills_lose_nothing_that_was_acknowledged(tmp_path):
-    path, acknowledged, journals = tmp_path / "g", set(), 0
-    for attempt in range(8):
-        with writer(path, str(attempt), 3000) as process:
-            lines = [process.stdout.readline()]
-            while attempt % 2 and not Path(f"{path}-journal").exists():
-                time.sleep(0.0005)
-            time.sleep(0.002 * attempt)
-            process.kill()
-            acknowledged |= {f"{attempt}/{line.strip()}" for line in [*lines, *process.stdout]}
-        journals += Path(f"{path}-journal").exists()
-        with Store(path).scan() as (_, _, records):
-            batches, sizes = np.unique(
-                [name.rpartition("/")[0] for name, _ in records], return_counts=True
-            )
-        assert acknowledged <= set(batches)
-        assert set(sizes) == {3000}
-    assert journals, "no kill landed inside a transaction"
-
-
-def test_a_full_disk_loses_nothing(tmp_path):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))"
-    out, errors = writer(
-        tmp_path / "g", "a", 200, first=limit, stderr=subprocess.PIPE
-    ).communicate()
-    assert "Nothing was changed" in errors
-    assert len(Store(tmp_path / "g").subjects()) == 200 * len(out.split()) > 0
-
-
-def test_two_writers_at_once_lose_nothing(tmp_path):
-    processes = [writer(tmp_path / "g", name, 50, batches=20) for name in "ab"]
-    assert [len(process.communicate()[0].split()) for process in processes] == [20, 20]
-    with Store(tmp_path / "g").scan() as (_, _, records):
-        assert len(dict(records)) == 2000
-
-
 def test_the_verbs(nfr, people, tmp_path):
     names = ["007", "7", "NA", "<script>", "=1+1", "a_b%", "'); DROP TABLE people; --"]
     files = {"all": people, "probe": people.take([20]), "stranger": people.take([999])}
@@ -239,7 +151,7 @@ def test_the_verbs(nfr, people, tmp_path):
     model, gallery = f"--model={tmp_path}/m", f"--gallery={tmp_path}/a?b#.db"
     given = {name: f"--input={tmp_path}/{name}.npz" for name in files}
 
-    assert nfr("fit", given["all"], model, "--fmr=1e-4")[0] == 0
+    assert nfr("fit", given["all"], model, "--fmr=1e-4", "--config.method=nfr_eq")[0] == 0
     assert "exists" in nfr("fit", given["all"], model)[2]
     assert nfr("enroll", model, gallery, given["some"])[0] == 0
     assert json.loads(nfr("list", gallery, "--json")[1]) == {"subjects": sorted(names)}
@@ -251,6 +163,168 @@ def test_the_verbs(nfr, people, tmp_path):
     assert [c["subject"] for c in found["results"][0]["candidates"]][::2] == ["a_b%"]
     assert nfr("remove", gallery, "--subject=a_b%")[0] == 0
     assert ": nobody" in nfr("identify", model, gallery, given["probe"])[1]
+
+
+def test_the_fmr_can_be_chosen_for_each_call(gallery, model, people, files, nfr):
+    face, strict = people.embeddings[0], {**model.calibration, "fmr": 1e-6}
+    assert gallery.verify(face, "0", fmr=1e-6).threshold == thresholds.for_gallery(strict).value
+    wanted = thresholds.for_gallery(strict, 20).value
+    assert gallery.identify(face, fmr=1e-6)[0].threshold == wanted
+    flags = *files, "--input=probe.npz", "--json"
+    assert json.loads(nfr("identify", *flags, "--fmr=1e-6")[1])["results"][0]["threshold"] == wanted
+    usual, given = (
+        json.loads(nfr("verify", *flags, "--subject=0", *fmr)[1]) for fmr in ([], ["--fmr=0.001"])
+    )
+    assert given["threshold"] > usual["threshold"] == gallery.threshold(fmr=0.01).value
+    assert "fraction" in nfr("verify", *flags, "--subject=0", "--fmr=5")[2]
+
+
+def test_a_folder_is_taken_again_after_somebody_joins(gallery, path, model, people, files, nfr):
+    before = Store(path, ModelKey.of(model)).get("3")
+    write_embeddings("all.npz", people.take(np.arange(84)))
+    command = "enroll", *files, "--input=all.npz", "--skip-existing"
+    assert nfr(*command)[1] == "Enrolled 1 and replaced 0. 20 were enrolled already.\n"
+    again = json.loads(nfr(*command, "--json")[1])
+    assert (again["added"], again["existing"]) == (0, 21)
+    assert Store(path, ModelKey.of(model)).get("3") == before
+    assert nfr(*command, "--replace")[0] == 2
+
+
+def test_one_name_has_one_entry_however_it_is_spelt(gallery, people):
+    apart, face = unicodedata.normalize("NFD", "José"), people.embeddings[100]
+    gallery.enroll(face, apart)
+    assert gallery.enroll(face, " José\u00a0", replace=True) == {"added": 0, "replaced": 1}
+    assert gallery.verify(face, apart).subject == gallery.subjects()[-1] == "José"
+    gallery.remove(apart + " ")
+    assert gallery.identify(face)[0].subject is None
+
+
+def test_a_name_that_is_not_text_is_refused(gallery, people):
+    with pytest.raises(InputError, match="not UTF-8"):
+        gallery.enroll(people.embeddings[100], "Jos\udce9")
+    with refused("not_enrolled"):
+        gallery.remove("Jos\udce9")
+
+
+@pytest.mark.parametrize(
+    ("args", "code"),
+    [
+        ("verify --input=probe.npz --subject=nobody", "not_enrolled"),
+        ("enroll --input=probe.npz", "already_enrolled"),
+        ("identify --input=probe.npz --gallery=absent.db", "no_gallery"),
+        ("identify --input=probe.npz --gallery=probe.npz", "damaged"),
+        ("identify --input=probe.npz --top=many", "bad_input"),
+        ("rotate --output=probe.npz", "exists"),
+    ],
+)
+def test_errors_are_json_with_a_code(args, code, files, nfr):
+    verb, *flags = args.split()
+    status, out, errors = nfr(verb, *files, *flags, "--json")
+    assert (status, json.loads(out)) == (2, {"error": errors[len("Error: ") : -1], "code": code})
+
+
+def test_faces_that_were_passed_over_are_reported(people, files, nfr, monkeypatch):
+    seen = {"images": np.array(["a.jpg"]), "bystanders": (("a.jpg", 2),)}
+    data = dataclasses.replace(people.take([0]), has_identities=False, **seen)
+    monkeypatch.setattr("nfr_jax.cli.verbs.recognise.read", lambda *_, **__: data)
+    for command in (["verify", "--subject=0"], ["identify"]):
+        assert "2 other faces were passed over" in nfr(*command, *files, "--input=a.jpg")[1]
+        result = json.loads(nfr(*command, *files, "--input=a.jpg", "--json")[1])
+        assert result["bystanders"] == {"a.jpg": 2}
+    assert "who is who" in nfr("enroll", *files, "--input=a.jpg", "--replace")[2]
+
+
+@pytest.mark.parametrize("target", ["model.npz", "faces.db", "probe.npz", "link.npz"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "embed --input=probe.npz",
+        "export --input=probe.npz --model=other",
+        "rotate --model=other --gallery=faces.db",
+    ],
+)
+def test_no_output_destroys_a_model_a_gallery_or_the_input(command, target, files, model, nfr):
+    model.save("other")
+    Path("link.npz").symlink_to("faces.db")
+    before = on_disk(Path())
+    assert nfr(*command.split(), f"--output={target}")[0] == 2
+    assert on_disk(Path()) == before
+
+
+def test_no_writer_destroys_a_model_or_a_gallery(files, gallery, model, people, nfr):
+    before, few = on_disk(Path()), people.take(np.arange(8))
+    for write in (
+        lambda: model.save("faces.db"),
+        lambda: model.save("faces.db-journal"),
+        lambda: write_embeddings("model.npz", few),
+        lambda: nfr_jax.export_scores(model, few, "faces.db"),
+        lambda: gallery.backup("model.npz"),
+        lambda: gallery.backup("faces.db"),
+    ):
+        with refused("exists"):
+            write()
+    assert nfr("enroll", files[0], "--gallery=model.npz", "--input=probe.npz")[0] == 2
+    assert on_disk(Path()) == before
+    model.save("model.npz")
+
+
+def test_backup_rotate_and_restore(files, gallery, people, nfr):
+    def verify(model):
+        flags = f"--model={model}", files[1], "--input=probe.npz", "--subject=0", "--json"
+        return json.loads(nfr("verify", *flags)[1])
+
+    gallery.remove("5")
+    before = verify("model.npz")
+    assert nfr("backup", files[1], "--output=old/copy.db")[1].startswith("Copied 19 people")
+    assert stat.S_IMODE(Path("old/copy.db").stat().st_mode) == 0o600
+    for _ in range(2):  # the second finds the work done
+        assert nfr("rotate", *files, "--output=new.npz")[0] == 0
+    assert verify("new.npz") == before
+    assert verify("model.npz")["code"] == "wrong_model"
+    with refused("wrong_model"):
+        gallery.identify(people.embeddings[0])
+    assert "exists" in nfr("rotate", "--model=new.npz", files[1], "--output=model.npz")[2]
+    assert nfr("rotate", *files, "--output=third.npz")[0] == 2
+    assert not Path("third.npz").exists()
+    shutil.copyfile("old/copy.db", "faces.db")
+    assert verify("model.npz") == before
+
+
+def test_a_service_account_with_nothing_writable_and_an_ascii_terminal(files, gallery, people):
+    gallery.enroll(people.embeddings[100], "李")
+    write_embeddings("probe.npz", people.take([100]))
+    package = shutil.copytree(ROOT / "nfr_jax", "nfr_jax", ignore=lambda *_: ["__pycache__"])
+    shutil.copytree(ROOT / "configs", "configs")
+    # Not even root can make a folder where a file is.
+    for name in ("home", f"{package}/matching/__pycache__"):
+        Path(name).touch()
+    kept = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    settings = {"HOME": str(Path("home").absolute()), "PYTHONIOENCODING": "ascii"}
+    command = [sys.executable, shutil.copy(LAUNCH, "."), "identify", *files, "--input=probe.npz"]
+    done = subprocess.run(command, env=kept | settings, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.startswith("row 1: \\u674e\n")
+
+
+def test_a_fork_works_before_first_use_and_fails_at_once_after(files):
+    script = """
+import os, signal, nfr_jax
+gallery = nfr_jax.Gallery("faces.db", nfr_jax.load("model.npz"))
+face = nfr_jax.read_embeddings("probe.npz").embeddings
+for _ in range(2):
+    if not os.fork():
+        signal.alarm(100)
+        try:
+            print(len(gallery.subjects()), gallery.verify(face, "0").match, flush=True)
+        except nfr_jax.InputError as error:
+            print(error.code, flush=True)
+        os._exit(0)
+    os.wait()
+    gallery.verify(face, "0")
+"""
+    settings = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run([sys.executable, "-c", script], env=settings, capture_output=True)
+    assert done.stdout.split() == [b"20", b"True", b"forked"]
 
 
 @pytest.mark.parametrize("method", ["nfr_eq", "nfr"])

@@ -1,5 +1,6 @@
 """The `nfr` command: finds the verb, parses its flags, and turns errors into a line or two."""
 
+import io
 import json
 import sys
 import traceback
@@ -7,9 +8,10 @@ from collections.abc import Sequence
 
 from absl import flags
 
+from nfr_jax.atomic import check_output
 from nfr_jax.cli import usage
 from nfr_jax.cli.usage import FLAGS, VERBS, Verb
-from nfr_jax.errors import InputError, unknown
+from nfr_jax.errors import InputError, brief, unknown
 from nfr_jax.text import printable
 from nfr_jax.version import __version__
 
@@ -19,19 +21,36 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
+    args = list(sys.argv[1:] if argv is None else argv)
+    as_json = bool({"--json", "--json=true"} & {arg.lower() for arg in args})
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not fail a verb that has succeeded
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        return _dispatch(args)
     except KeyboardInterrupt:
         print("\nInterrupted. The same command goes on from what was finished.", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:  # as under `head`
         sys.stdout = None  # type: ignore[assignment]
+        return ERROR
     except (InputError, flags.Error, OSError, MemoryError) as error:
         lines = (str(error) or "Out of memory.").splitlines()
-        print("Error:", "\n".join(map(printable, lines[:2])), file=sys.stderr)
-    except Exception:  # a fault of ours, which must not exit as "no match"
+        message, code = "\n".join(map(printable, lines[:2])), _code(error)
+        print("Error:", message, file=sys.stderr)
+    except Exception as error:  # a fault of ours, which must not exit as "no match"
         traceback.print_exc()
+        message, code = brief(error), "internal"
+    if as_json:
+        print(json.dumps({"error": message, "code": code}), flush=True)
     return ERROR
+
+
+def _code(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return error.code
+    if isinstance(error, MemoryError):
+        return "out_of_memory"
+    return "storage" if isinstance(error, OSError) else "bad_input"
 
 
 def _dispatch(args: list[str]) -> int:
@@ -44,7 +63,10 @@ def _dispatch(args: list[str]) -> int:
     if args == ["--version"]:
         print(__version__)
         return 0
-    outcome = VERBS[name].function()(values := _parse(name, VERBS[name], args))
+    values = _parse(name, VERBS[name], args)
+    if "output" in values:
+        _guard_output(name, values)
+    outcome = VERBS[name].function()(values)
     if text := json.dumps(outcome.data) if values.json else outcome.text:
         print(text, flush=True)
     return outcome.status
@@ -69,3 +91,11 @@ def _parse(name: str, verb: Verb, args: list[str]) -> flags.FlagValues:
     if missing := [f"--{flag}" for flag in verb.required if not values[flag].value]:
         raise InputError(f"{name or 'A run'} needs {' and '.join(missing)}; see nfr --help.")
     return values
+
+
+def _guard_output(name: str, values: flags.FlagValues) -> None:
+    """Refuses, before any work, an `--output` that would destroy a file."""
+    read = ("input", "labels", "model", "gallery")
+    inputs = [values[flag].value for flag in read if flag in values]
+    # A model at the output of `rotate` may be that of a rotation which was cut short.
+    check_output(values.output, *inputs, replace_model=name == "rotate")

@@ -57,8 +57,9 @@ FLAGS: dict[str, tuple[Callable, Any, str]] = {
     "gallery": (_PATH, "", "a gallery file"),
     "subject": (_TEXT, "", "a person's name; for enroll, whom all of the input shows"),
     "replace": (_SWITCH, False, "replace a known person's template, or an existing model"),
+    "skip-existing": (_SWITCH, False, "enrol only the people who are not enrolled yet"),
     "top": (flags.DEFINE_integer, 5, "candidates shown (5)"),
-    "fmr": (_FRACTION, 1e-3, "the false match rate that thresholds aim at (0.001)"),
+    "fmr": (_FRACTION, 1e-3, "the false match rate to aim at (0.001, or the model's)"),
     "eer": (_FRACTION, 0.03, "the equal error rate to reach (0.03)"),
     "format": (_TEXT, "bob", "bob, bob-csv or pyeer (bob)"),
     "json": (_SWITCH, False, "print the result for scripts"),
@@ -96,19 +97,29 @@ VERBS = {
         ("format", *_READS),
     ),
     "enroll": Verb(
-        "recognise:enroll", "store one template a person", _GALLERY, ("subject", "replace", *_READS)
+        "recognise:enroll",
+        "store one template per person",
+        _GALLERY,
+        ("subject", "replace", "skip-existing", *_READS),
     ),
     "verify": Verb(
         "recognise:verify",
         "exit 0 on a match, else 1",
         (*_GALLERY, "subject"),
-        ("columns", "config"),
+        ("fmr", "columns", "config"),
     ),
     "identify": Verb(
-        "recognise:identify", "who is this, if anybody?", _GALLERY, ("top", "columns", "config")
+        "recognise:identify",
+        "who is this, if anybody?",
+        _GALLERY,
+        ("top", "fmr", "columns", "config"),
     ),
     "remove": Verb("records:remove", "erase a person", ("gallery", "subject")),
     "list": Verb("records:subjects", "everybody enrolled", ("gallery",)),
+    "backup": Verb("records:backup", "copy a gallery that is in use", ("gallery", "output")),
+    "rotate": Verb(
+        "recognise:rotate", "a new key, in a new model", ("model", "gallery", "output"), ("config",)
+    ),
 }
 
 
@@ -123,7 +134,7 @@ def help_text(name: str) -> str:
     width = max(map(len, calls))
     lines = ["Negative face recognition. Flags take the form --flag=VALUE. Errors exit 2.", ""]
     lines += [f"  {call:{width}}  {verb.summary}" for call, verb in calls.items()] + [""]
-    lines += [f"  --{flag:10} {meaning}" for flag, (_, _, meaning) in FLAGS.items() if flag in used]
+    lines += [f"  --{flag:13} {meaning}" for flag, (_, _, meaning) in FLAGS.items() if flag in used]
     if verbs is VERBS:
         lines += ["", f"Configs: {', '.join(shipped_configs())}"]
     return "\n".join(lines)

@@ -1,25 +1,33 @@
 """Enrol, verify and identify (sections 3.1 and 3.2)."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.atomic import PathLike
+from nfr_jax.atomic import PathLike, check_output
+from nfr_jax.core.templates import nhd
 from nfr_jax.data.dataset import as_embeddings, as_subjects
 from nfr_jax.errors import InputError
-from nfr_jax.gallery import thresholds
-from nfr_jax.gallery.enrolment import require_negative, templates_by_person
+from nfr_jax.forks import check_not_forked
+from nfr_jax.gallery import database, sealing, thresholds
+from nfr_jax.gallery.agreement import agreeing
+from nfr_jax.gallery.enrolment import People
+from nfr_jax.gallery.screening import OTHERS, Screen
+from nfr_jax.gallery.sealing import ModelKey
 from nfr_jax.gallery.store import Record, Store
 from nfr_jax.gallery.thresholds import Threshold
 from nfr_jax.matching.index import PackedIndex
+from nfr_jax.model import model_file
 from nfr_jax.model.base import Model
-from nfr_jax.model.negative import NegativeModel
 from nfr_jax.parallel import spans
 
 MAX_SUBJECT_LENGTH = 1024
+NO_MAJORITY = "the photos show different people, with no clear majority"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,19 +54,35 @@ class Identification:
     candidates: tuple[Decision, ...]
 
 
+class Enrolment(dict[str, int]):
+    """The counts `added` and `replaced`, with what was passed over as attributes.
+
+    Attributes:
+        left_out: the rows, from 0, whose photo disagrees with the others of its person.
+        skipped: the people whose photos have no clear majority.
+        existing: the people whom `skip_existing` left as they were.
+    """
+
+    left_out: Sequence[int] = ()
+    skipped: Sequence[str] = ()
+    existing: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        return repr(self | {name: value for name, value in vars(self).items() if value})
+
+
 class Gallery:
-    """A file of negative templates, and the model that made them.
+    """A file of sealed negative templates, and the model that made them.
 
     The file is made by the first enrolment. Threads and processes may share it. Where a method
-    takes `extractor`, that is `Dataset.extractor`: if given, it must be the model's.
+    takes `extractor`, that is `Dataset.extractor`: if given, it must be the model's. Where it
+    takes `fmr`, that replaces the false match rate that the model was fitted for.
     """
 
     def __init__(self, path: PathLike, model: Model) -> None:
-        require_negative(type(model), model.method)
-        assert isinstance(model, NegativeModel)
-        self.model = model
-        self._store = Store(Path(path).expanduser(), model.fingerprint)
-        self._loaded: tuple[str, list[str], PackedIndex] | None = None
+        self.model = model.as_negative("A gallery")
+        self._store = Store(Path(path).expanduser(), ModelKey.of(model))
+        self._loaded: tuple[str, list[str], PackedIndex, PackedIndex] | None = None
 
     def enroll(
         self,
@@ -66,43 +90,68 @@ class Gallery:
         subjects: ArrayLike,
         *,
         replace: bool = False,
+        skip_existing: bool = False,
         extractor: str = "",
-    ) -> dict[str, int]:
-        """Stores one template for each subject, all or none, and counts `added` and `replaced`."""
+    ) -> Enrolment:
+        """Stores one template per subject, in one transaction.
+
+        A photo that disagrees with its person's others is left out, and a person whose photos
+        have no clear majority is skipped. If that leaves nobody, it is an error.
+        """
+        if replace and skip_existing:
+            raise InputError("Known people can be replaced or skipped, but not both.")
         faces = self._faces(embeddings, extractor)
-        names = as_subjects(subjects, len(faces))
-        if np.strings.str_len(names).max() > MAX_SUBJECT_LENGTH:
-            raise InputError(f"A subject has at most {MAX_SUBJECT_LENGTH} characters.")
-        sizes = []
-
-        def batches() -> Iterator[list[Record]]:
-            for people, templates in templates_by_person(self.model, faces, names):
-                sizes.append(len(people))
-                packed = map(np.ndarray.tobytes, self.model.layout.pack(templates))
-                yield list(zip(people.tolist(), packed, strict=True))
-
-        replaced = self._store.put(batches(), replace)
+        names = _names(subjects, len(faces))
+        people, existing = People.of(names), set()
+        if skip_existing and database.exists(self._store.path):
+            existing = self._store.known(everybody := people.names.tolist())
+            new = [name not in existing for name in everybody]
+            people = people.keep(np.repeat(new, people.sizes))
+        agree = agreeing(self.model, self._screen.profile, faces, people.rows, people.sizes)
+        kept, doubted = people.keep(agree), people.rows[~agree]
+        if not len(kept.names) and not existing:
+            more = f" or {len(people.names) - 1:,} more" if len(people.names) > 1 else ""
+            raise InputError(
+                f"Nobody was enrolled as {people.names[0].item()!r}{more}: {NO_MAJORITY}. "
+                "Give each person's photos a name of their own.",
+                "photos_disagree",
+            )
+        if len(kept.names):
+            self._check_newcomers(faces, kept)
+        added, met = self._store.put(
+            self._records(faces, kept),
+            "replace" if replace else "skip" if skip_existing else "refuse",
+        )
         self._loaded = None
-        return {"added": sum(sizes) - replaced, "replaced": replaced}
+        result = Enrolment(added=added, replaced=len(met) if replace else 0)
+        enrolled = np.isin(names[doubted], kept.names) if doubted.size else np.zeros(0, bool)
+        result.left_out = sorted(doubted[enrolled].tolist())
+        result.skipped = np.unique(names[doubted[~enrolled]]).tolist()
+        result.existing = [] if replace else sorted(existing.union(met))
+        return result
 
-    def verify(self, embeddings: ArrayLike, subject: str, *, extractor: str = "") -> Decision:
+    def verify(
+        self, embeddings: ArrayLike, subject: str, *, fmr: float | None = None, extractor: str = ""
+    ) -> Decision:
         """Whether the face is `subject`. Of several faces the worst decides: all must match."""
         probes = self.model.probe(self._faces(embeddings, extractor))
-        stored = np.frombuffer(self._store.get(str(subject)), np.uint8)
-        negative = self.model.layout.unpack(stored.reshape(1, *self.model.layout.shape))
-        # Equation 1 on the host: one pair does not pay for loading a kernel.
-        differing = np.sum(probes != negative, axis=1, dtype=np.float32)
-        return _decide(str(subject), differing.min() / negative.size, self.threshold())
+        name, template = self._store.get(str(subject))
+        references = self._unpacked([template, *self._store.latest(OTHERS)])
+        # Equation 1 on the host: a few pairs do not pay for loading a kernel.
+        scores = np.array([nhd(probe, references) for probe in probes])
+        self._screen.check_probes(scores[:, 1:])
+        return _decide(name, scores[:, 0].min(), self.threshold(fmr=fmr))
 
     def identify(
-        self, embeddings: ArrayLike, top: int = 5, *, extractor: str = ""
+        self, embeddings: ArrayLike, top: int = 5, *, fmr: float | None = None, extractor: str = ""
     ) -> list[Identification]:
         """Who each face is, if anybody, at a threshold that allows for the gallery's size."""
-        faces, (subjects, index) = self._faces(embeddings, extractor), self._index()
-        threshold, answers = self.threshold(len(subjects)), []
+        faces, (subjects, index, latest) = self._faces(embeddings, extractor), self._index()
+        threshold, answers = self.threshold(len(subjects), fmr=fmr), []
         for rows in spans(len(faces), 8192):
-            found = index.search(self.model.probe(faces[rows]), top)
-            for scores, positions in zip(*found, strict=True):
+            probes = self.model.probe(faces[rows])
+            self._screen.check_probes(latest.scores(probes))
+            for scores, positions in zip(*index.search(probes, top), strict=True):
                 pairs = zip(positions, scores, strict=True)
                 ranked = tuple(_decide(subjects[at], score, threshold) for at, score in pairs)
                 best = ranked[0].subject if ranked and ranked[0].match else None
@@ -120,34 +169,102 @@ class Gallery:
         """Everybody enrolled, sorted."""
         return self._store.subjects()
 
-    def threshold(self, size: int = 1) -> Threshold:
+    def threshold(self, size: int = 1, *, fmr: float | None = None) -> Threshold:
         """The threshold for a search of `size` people; 1 is verification."""
-        if not self.model.calibration:
+        calibration = dict(self.model.calibration)
+        if not calibration:
             raise InputError(
                 "This model has no thresholds. Fit it with `nfr fit` or fit_calibrated."
             )
-        return thresholds.for_gallery(self.model.calibration, size)
+        if fmr is not None:
+            thresholds.check_fmr(fmr)
+            calibration["fmr"] = fmr
+        return thresholds.for_gallery(calibration, size)
+
+    def backup(self, output: PathLike) -> None:
+        """Copies the gallery, which may be in use, to a file that opens with the same model."""
+        self._store.backup(Path(output).expanduser())
+
+    def rotate(self, output: PathLike) -> None:
+        """Gives the gallery a new key, which only the model that is written to `output` has.
+
+        That file is written first, so whenever this stops, one of the two models opens the
+        gallery. Calling it again finishes the work. Afterwards `model` is the new one.
+        """
+        path, old = Path(output).expanduser(), ModelKey.of(self.model)
+        if not path.exists():
+            self._store.revision()  # a wrong model or gallery leaves no file behind
+            check_output(path)
+            dataclasses.replace(self.model, secret=sealing.next_secret(old)).save(path)
+        secret = ""
+        with contextlib.suppress(InputError):
+            secret = model_file.read(path).get("secret", "")
+        if not sealing.follows(secret, old):
+            raise InputError(f"{path} exists. Choose another name for the new model.", "exists")
+        model = dataclasses.replace(self.model, secret=secret)
+        store = Store(self._store.path, new := ModelKey.of(model))
+        try:
+            self._store.rekey(new)
+        except InputError as error:
+            if error.code != "wrong_model":
+                raise
+            store.revision()  # it is no error if an earlier call got this far
+        self.model, self._store = model, store
+
+    @functools.cached_property
+    def _screen(self) -> Screen:
+        return Screen.of(self.model)
 
     def _faces(self, embeddings: ArrayLike, extractor: str) -> np.ndarray:
+        check_not_forked()
         faces = as_embeddings(embeddings, self.model.width)
         self.model.check_extractor(extractor)
         if not len(faces):
             raise InputError("There are no embeddings.")
+        self._screen.check_rows(faces)
         return faces
 
-    def _index(self) -> tuple[list[str], PackedIndex]:
-        """Every template, kept in memory until the file changes."""
-        with self._store.scan() as (revision, count, records):
-            if (loaded := self._loaded) is None or loaded[0] != revision:
-                loaded = self._loaded = None  # the old index goes before the new one is read
-                packed, subjects = self.model.layout.empty(count), []
+    def _check_newcomers(self, faces: np.ndarray, people: People) -> None:
+        firsts = people.rows[people.starts]
+        self._screen.check_directions(faces[firsts[:: len(firsts) // 2048 + 1]])
+        probes = self.model.probe(faces[firsts[:: -(-len(firsts) // (2 * OTHERS))]])
+        stored = self._store.latest(OTHERS) if database.exists(self._store.path) else []
+        references = np.vstack([self.model.negate(probes), self._unpacked(stored)])
+        self._screen.check_newcomers(nhd(probes[:, None], references))
+
+    def _records(self, faces: np.ndarray, people: People) -> Iterator[list[Record]]:
+        for names, templates in people.templates(self.model, faces):
+            packed = map(np.ndarray.tobytes, self.model.layout.pack(templates))
+            yield list(zip(names.tolist(), packed, strict=True))
+
+    def _unpacked(self, templates: list[bytes]) -> np.ndarray:
+        packed = np.frombuffer(b"".join(templates), np.uint8)
+        return self.model.layout.unpack(packed.reshape(-1, *self.model.layout.shape))
+
+    def _index(self) -> tuple[list[str], PackedIndex, PackedIndex]:
+        """The names, every template, and the last few. They are kept until the file changes."""
+        if (loaded := self._loaded) is None or loaded[0] != self._store.revision():
+            loaded = self._loaded = None  # the old index goes before the new one is read
+            layout, subjects = self.model.layout, []
+            with self._store.scan() as (revision, count, records):
+                packed = layout.empty(count)
                 room, start = packed.reshape(-1).data, 0
                 for subject, template in records:
                     room[start : (start := start + len(template))] = template
                     subjects.append(subject)
-                index = PackedIndex(self.model.layout, packed[: len(subjects)])
-                loaded = self._loaded = revision, subjects, index
+            index, latest = PackedIndex(layout, packed), PackedIndex(layout, packed[-OTHERS:])
+            loaded = self._loaded = revision, subjects, index, latest
         return loaded[1:]
+
+
+def _names(subjects: ArrayLike, count: int) -> np.ndarray:
+    names = as_subjects(subjects, count)
+    if np.strings.str_len(names).max() > MAX_SUBJECT_LENGTH:
+        raise InputError(f"A subject has at most {MAX_SUBJECT_LENGTH} characters.")
+    codes = np.ascontiguousarray(names).view(np.uint32)
+    if codes.max() >= 0xD800 and np.any(codes >> 11 == 0xD800 >> 11):  # surrogates
+        raise InputError("A subject's name has bytes that are not UTF-8. Rename it.")
+    return names
 
 
 def _decide(subject: str, score: np.float32, threshold: Threshold) -> Decision:

@@ -1,4 +1,4 @@
-"""The gallery file: one SQLite database, with one packed negative template a person.
+"""The gallery file: one sealed negative template per person.
 
 SQLite moves records between pages when some are deleted, and can leave copies behind even with
 `secure_delete`. So templates sit in slots of one size that are only appended or overwritten in
@@ -8,175 +8,235 @@ place, and a removed person's slot is zeroed and used again.
 import contextlib
 import dataclasses
 import itertools
+import json
 import sqlite3
-import uuid
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
-from nfr_jax.atomic import atomic_write
+from nfr_jax.atomic import atomic_path, check_output
 from nfr_jax.errors import InputError
+from nfr_jax.gallery import database
+from nfr_jax.gallery.database import Damage
+from nfr_jax.gallery.roster import DISAGREE, Roster
 
-FORMAT_VERSION = 1
-APPLICATION_ID = int.from_bytes(b"NFRg")
-WAIT_SECONDS = 300  # for another writer
-CHECKSUM_BYTES = 4
+if TYPE_CHECKING:  # `list` and `remove` start faster without the cipher
+    from nfr_jax.gallery.sealing import ModelKey, Seal
 
-SCHEMA = f"""
-PRAGMA page_size = 16384;
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE gallery (model TEXT NOT NULL, revision TEXT NOT NULL);
-CREATE TABLE people (slot INTEGER PRIMARY KEY, subject TEXT NOT NULL UNIQUE);
-CREATE TABLE templates (slot INTEGER PRIMARY KEY, template BLOB NOT NULL);
-CREATE TABLE vacant (slot INTEGER PRIMARY KEY);
-"""
-RECORDS = "SELECT subject, template FROM people LEFT JOIN templates USING (slot)"
+RECORDS = "SELECT subject, template FROM people NOT INDEXED LEFT JOIN templates USING (slot)"
+RESEALED_SLOTS = 256  # at a time
 
 Record = tuple[str, bytes]
 
 
-def _checksum(subject: str, template: bytes) -> bytes:
-    return zlib.crc32(template, zlib.crc32(subject.encode())).to_bytes(CHECKSUM_BYTES)
+@dataclasses.dataclass
+class _Open:
+    """One transaction. `seal` opens the records; it is None without a model."""
+
+    db: sqlite3.Connection
+    roster: Roster
+    seal: Any
+    plain: bool
+
+    def template(self, subject: str, record: bytes) -> bytes:
+        if (template := self.seal.open(subject, record)) is None:
+            raise Damage(f"the record of {subject!r} was changed or moved")
+        return template
 
 
 @dataclasses.dataclass(frozen=True)
 class Store:
-    """Bytes by subject. Each call is one transaction.
+    """Templates by subject. Each call is one transaction.
 
     Attributes:
         path: the file.
-        model: the fingerprint of the model that must have made it, or None for any.
+        key: that of the model which made it. Without one, names can be listed and removed.
     """
 
     path: Path
-    model: str | None = None
+    key: "ModelKey | None" = None
 
     def subjects(self) -> list[str]:
         """Everybody enrolled, sorted."""
-        with self._transaction() as db:
-            return [subject for (subject,) in db.execute("SELECT subject FROM people ORDER BY 1")]
+        with self._transaction() as file:
+            return list(file.roster.slots)
 
-    def get(self, subject: str) -> bytes:
-        """One person's template, without reading any other."""
-        with self._transaction() as db:
-            record = db.execute(f"{RECORDS} WHERE subject = ?", (subject,)).fetchone()
-        if record is None:
-            raise self._not_enrolled(subject)
-        return self._checked(record)[1]
+    def known(self, subjects: Sequence[str]) -> set[str]:
+        """Those of `subjects` who are enrolled."""
+        with self._transaction() as file:
+            return set(file.roster.find(subjects))
+
+    def get(self, subject: str) -> Record:
+        """One person's name as it is stored, and their template."""
+        with self._transaction() as file:
+            name, slot = self._find(file, subject)
+            query = "SELECT (SELECT template FROM templates WHERE slot = ?)"
+            return name, file.template(name, file.db.execute(query, (slot,)).fetchone()[0])
+
+    def latest(self, count: int) -> list[bytes]:
+        """The templates in the last `count` slots in use, less any that do not open."""
+        with self._transaction() as file:
+            rows = file.db.execute(f"{RECORDS} ORDER BY slot DESC LIMIT ?", (count,))
+            return list(filter(None, itertools.starmap(file.seal.open, rows)))
+
+    def revision(self) -> str:
+        """A text that changes with every write."""
+        with self._transaction() as file:
+            return database.revision(file.db)
 
     @contextlib.contextmanager
     def scan(self) -> Iterator[tuple[str, int, Iterator[Record]]]:
-        """A text that changes with every write, the most records there can be, and the records."""
-        with self._transaction() as db:
-            (revision,) = db.execute("SELECT revision FROM gallery").fetchone()
-            yield revision, self._last_slot(db), map(self._checked, db.execute(RECORDS))
+        """The revision, the number of people, and everybody's record."""
+        with self._transaction() as file:
+            count = file.roster.count()
 
-    def put(self, batches: Iterable[Sequence[Record]], replace: bool) -> int:
-        """Stores all records or none, and returns how many replaced an older one."""
-        if not self.path.exists():
-            self._create()
-        replaced = 0
-        with self._transaction(write=True) as db:
-            last = self._last_slot(db)
+            def records() -> Iterator[Record]:
+                rows, seen = file.db.execute(RECORDS), set()
+                for subject, record in itertools.islice(rows, count):
+                    yield subject, file.template(subject, record)
+                    seen.add(subject)
+                if len(seen) != count or rows.fetchone():
+                    raise Damage(DISAGREE)
+
+            yield database.revision(file.db), count, records()
+
+    def put(
+        self,
+        batches: Iterable[Sequence[Record]],
+        known: Literal["refuse", "replace", "skip"] = "refuse",
+    ) -> tuple[int, list[str]]:
+        """Stores all records or none. Their subjects must be plain and distinct.
+
+        Returns:
+            How many people were new, and the subjects who were `known`.
+        """
+        assert self.key is not None
+        database.create(self.path, _header(self.key.new_seal(), plain=True))
+        added, met = 0, []
+        with self._transaction(write=True) as file:
+            db = file.db
+            (last,) = db.execute("SELECT coalesce(max(slot), 0) FROM templates").fetchone()
             vacant = [slot for (slot,) in db.execute("SELECT slot FROM vacant ORDER BY slot")]
+            if not all(0 < slot <= last for slot in vacant):
+                raise Damage("a vacant slot lies outside it")
             unused = itertools.chain(vacant, itertools.count(last + 1))
             for batch in batches:
-                people, templates = [], []
-                for subject, template in batch:
-                    slot = self._slot(db, subject) if last else None
-                    if slot is None:
-                        slot = next(unused)
-                        people.append((slot, subject))
-                    elif not replace:
-                        raise InputError(
-                            f"{subject!r} is already enrolled, so nobody was added. "
-                            "Ask to replace the old template (--replace)."
-                        )
-                    templates.append((slot, template + _checksum(subject, template)))
-                replaced += len(templates) - len(people)
-                db.executemany("INSERT INTO people VALUES (?, ?)", people)
+                found = file.roster.find([subject for subject, _ in batch])
+                if found and known == "refuse":
+                    raise InputError(
+                        f"{min(found)!r} is already enrolled, so nobody was added. Ask to replace "
+                        "known people (--replace), or to skip them (--skip-existing).",
+                        "already_enrolled",
+                    )
+                new = [(next(unused), *record) for record in batch if record[0] not in found]
+                db.executemany("INSERT INTO people VALUES (?, ?)", (row[:2] for row in new))
+                old = [(*found[name][::-1], template) for name, template in batch if name in found]
                 db.executemany(
                     "INSERT INTO templates VALUES (?, ?) "
                     "ON CONFLICT (slot) DO UPDATE SET template = excluded.template",
-                    templates,
+                    [
+                        (slot, file.seal.close(name, template))
+                        for slot, name, template in (new + old if known == "replace" else new)
+                    ],
                 )
+                added += len(new)
+                met += found
             db.execute("DELETE FROM vacant WHERE slot < ?", (next(unused),))
-        return replaced
+        return added, met
 
-    def remove(self, subject: str) -> None:
-        """Erases a person and their template."""
-        with self._transaction(write=True) as db:
-            if (slot := self._slot(db, subject)) is None:
-                raise self._not_enrolled(subject)
+    def remove(self, subject: str) -> list[str]:
+        """Erases a person and their template, and returns the name's other stored spellings."""
+        with self._transaction(write=True) as file:
+            name, slot = self._find(file, subject)
+            others = [] if file.plain else [n for n in file.roster.alike(name) if n != name]
             erase = "UPDATE templates SET template = zeroblob(length(template)) WHERE slot = ?"
-            db.execute(erase, (slot,))
-            db.execute("DELETE FROM people WHERE slot = ?", (slot,))
-            db.execute("INSERT INTO vacant VALUES (?)", (slot,))
+            file.db.execute(erase, (slot,))
+            file.db.execute("DELETE FROM people WHERE slot = ?", (slot,))
+            file.db.execute("INSERT INTO vacant VALUES (?)", (slot,))
+        return others
 
-    def _create(self) -> None:
-        """An empty gallery appears whole, and never over one that another writer just made."""
-        with contextlib.closing(sqlite3.connect(":memory:")) as db:
-            db.executescript(SCHEMA)
-            db.execute("INSERT INTO gallery VALUES (?, '')", (self.model,))
-            db.commit()
-            with contextlib.suppress(FileExistsError), atomic_write(self.path, new=True) as file:
-                file.write(db.serialize())
+    def rekey(self, key: "ModelKey") -> None:
+        """Seals every template anew, so that `key` alone opens the file."""
+        with self._transaction(write=True, key=key):
+            pass
+
+    def backup(self, output: Path) -> int:
+        """Copies the file as it is between two writes, and returns the number of people."""
+        check_output(output, self.path)
+        with atomic_path(output) as partial:
+            with self._transaction() as file, contextlib.closing(sqlite3.connect(partial)) as copy:
+                copy.execute("PRAGMA journal_mode = OFF")  # it has no name yet, and no readers
+                file.db.backup(copy)
+            try:  # writers need not wait for this
+                with database.transaction(partial) as db:
+                    database.check_pages(db)
+                    return Roster(db, plain=False).count()
+            except InputError as error:
+                message = str(error).replace(str(partial), str(self.path))
+                raise InputError(message, error.code) from None
 
     @contextlib.contextmanager
-    def _transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        if not self.path.is_file():
-            raise InputError(f"There is no gallery at {self.path}. Enrol somebody to make one.")
-        uri = f"{self.path.absolute().as_uri()}?mode=rw"
-        try:
-            connection = sqlite3.connect(uri, WAIT_SECONDS, isolation_level=None, uri=True)
-            with contextlib.closing(connection) as db:  # closing rolls back
-                # The rollback journal holds old bytes only until the commit deletes it.
-                for pragma in ("secure_delete = ON", "synchronous = EXTRA", "temp_store = MEMORY"):
-                    db.execute(f"PRAGMA {pragma}")
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                self._check_header(db)
-                yield db
-                if write:
-                    db.execute("UPDATE gallery SET revision = ?", (uuid.uuid4().hex,))
-                db.execute("COMMIT")
-        except sqlite3.Error as error:
-            broken = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
-            if getattr(error, "sqlite_errorname", broken[0]).startswith(broken):
-                raise InputError(f"{self.path} is damaged or not a gallery: {error}.") from None
-            raise InputError(f"Cannot use {self.path}: {error}. Nothing was changed.") from None
+    def _transaction(self, write: bool = False, key: "ModelKey | None" = None) -> Iterator[_Open]:
+        """A write seals the file under `key` if given, or under its own if it is of format 1."""
+        with database.transaction(self.path, write) as db:
+            version = database.version(db)
+            salt, check, plain = _read_header(db, version)
+            seal = self.key and self.key.reader(version, salt, check)
+            if self.key and not seal:
+                raise InputError(
+                    f"{self.path} was made with another model than this one, or has another key "
+                    "since a rotation.",
+                    "wrong_model",
+                )
+            file = _Open(db, Roster(db, plain), seal, plain)
+            if key := key or (self.key if write and version == 1 else None):
+                file = _resealed(file, key.new_seal())
+            yield file
 
-    def _check_header(self, db: sqlite3.Connection) -> None:
-        (application,) = db.execute("PRAGMA application_id").fetchone()
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if application == APPLICATION_ID and version > FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has gallery format {version}, newer than this release's "
-                f"{FORMAT_VERSION}. Upgrade nfr-jax."
-            )
-        ours = application == APPLICATION_ID
-        if not ours or not (header := db.execute("SELECT model FROM gallery").fetchone()):
-            raise InputError(f"{self.path} is damaged or not a gallery.")
-        if self.model not in (None, header[0]):
-            raise InputError(
-                f"{self.path} was made with another model ({header[0][:12]}) "
-                f"than this one ({self.model:.12})."
-            )
+    def _find(self, file: _Open, subject: str) -> tuple[str, int]:
+        # Bytes on a command line that are not UTF-8 arrive as surrogates, which SQLite refuses.
+        storable = subject.encode(errors="ignore").decode() == subject
+        if not storable or not (found := file.roster.find([subject])):
+            raise InputError(f"{subject!r} is not enrolled in {self.path}.", "not_enrolled")
+        return found[subject]
 
-    def _checked(self, record: Record) -> Record:
-        subject, stored = record
-        if isinstance(subject, str) and isinstance(stored, bytes):
-            template = stored[:-CHECKSUM_BYTES]
-            if stored[-CHECKSUM_BYTES:] == _checksum(subject, template):
-                return subject, template
-        raise InputError(f"{self.path} is damaged: the record of {subject!r} fails its checksum.")
 
-    def _last_slot(self, db: sqlite3.Connection) -> int:
-        return db.execute("SELECT coalesce(max(slot), 0) FROM templates").fetchone()[0]
+def _header(seal: "Seal", plain: bool) -> str:
+    return json.dumps({"salt": seal.salt, "check": seal.check, "plain_names": plain})
 
-    def _slot(self, db: sqlite3.Connection, subject: str) -> int | None:
-        found = db.execute("SELECT slot FROM people WHERE subject = ?", (subject,)).fetchone()
-        return found and found[0]
 
-    def _not_enrolled(self, subject: str) -> InputError:
-        return InputError(f"{subject!r} is not enrolled in {self.path}.")
+def _read_header(db: sqlite3.Connection, version: int) -> tuple[str, str, bool]:
+    try:
+        ((text,),) = db.execute("SELECT model FROM gallery").fetchall()
+        if version == 1:
+            return "", text, False
+        header = json.loads(text)
+        return str(header["salt"]), header["check"], header["plain_names"] is True
+    except (KeyError, TypeError, ValueError):
+        raise Damage("its header cannot be read") from None
+
+
+def _resealed(file: _Open, seal: "Seal") -> _Open:
+    """Moves the records to a new table. Each old page is zeroed as it empties, and used again."""
+    db = file.db
+    database.check_pages(db)
+    db.execute("ALTER TABLE templates RENAME TO old")
+    db.execute(database.TABLES["templates"])
+    (size,) = db.execute("SELECT coalesce((SELECT length(template) FROM old), 0)").fetchone()
+    blank, moved = bytes(size + seal.overhead - file.seal.overhead), 0
+    query = "SELECT slot, subject, template FROM old LEFT JOIN people USING (slot) ORDER BY slot"
+    while rows := db.execute(f"{query} LIMIT {RESEALED_SLOTS}").fetchall():
+        db.execute("DELETE FROM old WHERE slot <= ?", (rows[-1][0],))
+        records = [
+            (slot, blank if name is None else seal.close(name, file.template(name, record)))
+            for slot, name, record in rows
+        ]
+        db.executemany("INSERT INTO templates VALUES (?, ?)", records)
+        moved += sum(name is not None for _, name, _ in rows)
+    if moved != file.roster.count():
+        raise Damage("somebody has no record")
+    db.execute("DROP TABLE old")
+    plain = not file.roster.odd_spellings
+    db.execute("UPDATE gallery SET model = ?", (_header(seal, plain),))
+    db.execute(f"PRAGMA user_version = {database.FORMAT_VERSION}")
+    return _Open(db, Roster(db, plain), seal, plain)

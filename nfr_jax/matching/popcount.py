@@ -1,10 +1,11 @@
-"""The CPU kernels, compiled by Numba once and kept on disk.
+"""The CPU kernels, compiled by Numba once and kept on disk where that can be written.
 
 The inner tile is written as portable LLVM vector code, so that its sixteen popcount sums stay in
 512-bit registers. LLVM lowers it for whatever processor it finds.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -20,7 +21,13 @@ LAST_POSITION = (1 << POSITION_BITS) - 1
 
 _WORDS = ir.VectorType(ir.IntType(64), 8)
 _LANES = ir.VectorType(ir.IntType(32), TILE * TILE)
-_compile = numba.njit(nogil=True, cache=True)
+
+
+def _compile(function: Callable) -> Any:
+    try:
+        return numba.njit(nogil=True, cache=True)(function)
+    except RuntimeError:  # no folder is writable, as for a service account
+        return numba.njit(nogil=True)(function)
 
 
 def _totals(builder: ir.IRBuilder, sums: list[ir.Value]) -> ir.Value:

@@ -44,9 +44,11 @@ def describe(embeddings: np.ndarray, subjects: np.ndarray | None = None) -> dict
     )
     median, tail = np.quantile(unseen, [0.5, 0.99])
     centred, owners = unit(rows - rows.mean(0))[:1024], people[:1024]
+    # From quartiles, which a few pairs of one person under two names do not move.
+    low, high = np.quantile((centred @ centred.T)[owners[:, None] != owners], [0.25, 0.75])
     profile = _gaussian(rows) | {
         "limit": max(LIMIT_MEDIANS * median, LIMIT_TAILS * tail),
-        "spread": (centred @ centred.T)[owners[:, None] != owners].std(),
+        "spread": (high - low) / 1.349,
     }
     return {name: np.asarray(value, np.float32, order="C") for name, value in profile.items()}
 

@@ -1,61 +1,100 @@
-"""The verbs that put faces and a gallery together."""
+"""The verbs that need a gallery and its model."""
 
 import dataclasses
 
 import numpy as np
 from absl.flags import FlagValues
 
+from nfr_jax.cli.model_flag import load_model
 from nfr_jax.cli.usage import Reply
 from nfr_jax.cli.verbs.embed import read
+from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
-from nfr_jax.experiments.provenance import select_platform
-from nfr_jax.gallery.gallery import Decision, Gallery
+from nfr_jax.gallery.gallery import NO_MAJORITY, Decision, Gallery
 from nfr_jax.gallery.thresholds import Threshold
-from nfr_jax.model.registry import load
 from nfr_jax.text import printable
 
 
 def enroll(flags: FlagValues) -> Reply:
     """Stores one template for each person in the input."""
-    gallery, data = _gallery(flags), read(flags, need_subjects=not flags.subject)
+    gallery, data = _gallery_and_faces(flags, need_subjects=not flags.subject)
+    if not flags.subject and not data.has_identities:
+        raise InputError("The input does not say who is who, so nobody can be enrolled from it.")
     if flags.subject and len(people := np.unique(data.subjects)) > 1:
         raise InputError(f"--subject names one person, but the input has {len(people)}.")
-    subjects = flags.subject or data.subjects
-    counts = gallery.enroll(
-        data.embeddings, subjects, replace=flags.replace, extractor=data.extractor
+    done = gallery.enroll(
+        data.embeddings,
+        flags.subject or data.subjects,
+        replace=flags.replace,
+        skip_existing=flags["skip-existing"].value,
+        extractor=data.extractor,
     )
-    return Reply(
-        counts | {"failures": dict(data.failures)},
-        "Enrolled {added:,} and replaced {replaced:,}.".format(**counts),
-    )
+    left_out = [_name(data, row) for row in done.left_out]
+    lines = [f"Left out {photo}: it disagrees with the person's others." for photo in left_out]
+    lines += [f"Skipped {subject}: {NO_MAJORITY}." for subject in done.skipped]
+    known = f" {len(done.existing):,} were enrolled already." if done.existing else ""
+    lines.append("Enrolled {added:,} and replaced {replaced:,}.".format(**done) + known)
+    passed_over = {"left_out": left_out, "skipped": done.skipped, "existing": len(done.existing)}
+    return Reply(done | passed_over | _unused(data), "\n".join(map(printable, lines)))
 
 
 def verify(flags: FlagValues) -> Reply:
     """Checks the input against one person."""
-    gallery, data = _gallery(flags), read(flags, need_subjects=False)
-    decision = gallery.verify(data.embeddings, flags.subject, extractor=data.extractor)
+    gallery, data = _gallery_and_faces(flags)
+    decision = gallery.verify(
+        data.embeddings, flags.subject, fmr=_fmr(flags), extractor=data.extractor
+    )
     worst = f" (the worst of {len(data)} faces)" if len(data) > 1 else ""
-    return Reply(dataclasses.asdict(decision), _line(decision) + worst, 0 if decision else 1)
+    text = _line(decision) + worst + _passed_over(sum(count for _, count in data.bystanders))
+    return Reply(dataclasses.asdict(decision) | _unused(data), text, 0 if decision else 1)
 
 
 def identify(flags: FlagValues) -> Reply:
     """Searches the gallery for each face in the input."""
-    gallery, data = _gallery(flags), read(flags, need_subjects=False)
-    answers = gallery.identify(data.embeddings, flags.top, extractor=data.extractor)
-    names = [f"row {row + 1}" for row in range(len(data))] if data.images is None else data.images
-    results, lines = [], []
-    for name, answer in zip(map(str, names), answers, strict=True):
+    gallery, data = _gallery_and_faces(flags)
+    answers = gallery.identify(
+        data.embeddings, flags.top, fmr=_fmr(flags), extractor=data.extractor
+    )
+    results, lines, bystanders = [], [], dict(data.bystanders)
+    for row, answer in enumerate(answers):
+        name, who = _name(data, row), "nobody" if answer.subject is None else answer.subject
         results.append(
             {"probe": name} | vars(answer) | {"candidates": list(map(vars, answer.candidates))}
         )
-        lines.append(printable(f"{name}: {'nobody' if answer.subject is None else answer.subject}"))
+        lines.append(printable(f"{name}: {who}") + _passed_over(bystanders.get(name, 0)))
         lines += [f"  {_line(candidate)}" for candidate in answer.candidates]
-    return Reply({"results": results, "failures": dict(data.failures)}, "\n".join(lines))
+    return Reply({"results": results} | _unused(data), "\n".join(lines))
 
 
-def _gallery(flags: FlagValues) -> Gallery:
-    select_platform(flags.config.get("platform", ""))
-    return Gallery(flags.gallery, load(flags.model))
+def rotate(flags: FlagValues) -> Reply:
+    """Gives the gallery a new key."""
+    Gallery(flags.gallery, load_model(flags)).rotate(flags.output)
+    text = (
+        f"{flags.gallery} now opens with {flags.output} alone. "
+        f"Older backups, and other galleries, still need {flags.model}."
+    )
+    return Reply({"model": flags.output}, printable(text))
+
+
+def _gallery_and_faces(flags: FlagValues, need_subjects: bool = False) -> tuple[Gallery, Dataset]:
+    gallery = Gallery(flags.gallery, load_model(flags))
+    return gallery, read(flags, need_subjects, quality=True, made_by=gallery.model.extractor)
+
+
+def _fmr(flags: FlagValues) -> float | None:
+    return flags.fmr if flags["fmr"].present else None
+
+
+def _name(data: Dataset, row: int) -> str:
+    return f"row {row + 1}" if data.images is None else str(data.images[row])
+
+
+def _unused(data: Dataset) -> dict[str, dict]:
+    return {"failures": dict(data.failures), "bystanders": dict(data.bystanders)}
+
+
+def _passed_over(faces: int) -> str:
+    return f" ({faces} other face{'s were' if faces > 1 else ' was'} passed over)" if faces else ""
 
 
 def _line(decision: Decision) -> str:

@@ -17,5 +17,18 @@ def subjects(flags: FlagValues) -> Reply:
 
 def remove(flags: FlagValues) -> Reply:
     """Erases one person."""
-    Store(Path(flags.gallery)).remove(flags.subject)
-    return Reply({"removed": flags.subject}, printable(f"Removed {flags.subject}."))
+    others = Store(Path(flags.gallery)).remove(flags.subject)
+    data, text = {"removed": flags.subject}, printable(f"Removed {flags.subject}.")
+    if others:
+        data["other_spellings"] = others
+        text += f" Still enrolled under another spelling: {', '.join(map(ascii, others))}."
+    return Reply(data, text)
+
+
+def backup(flags: FlagValues) -> Reply:
+    """Copies the gallery."""
+    count = Store(Path(flags.gallery)).backup(Path(flags.output))
+    return Reply(
+        {"backup": flags.output, "people": count},
+        printable(f"Copied {count:,} people to {flags.output}. It opens with the gallery's model."),
+    )

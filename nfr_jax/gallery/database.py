@@ -1,0 +1,197 @@
+"""The SQLite side of a gallery file: its tables, its transactions and its journal.
+
+A writer that is killed leaves a journal of old pages, which SQLite copies into whatever file next
+has the gallery's name. So each write ties its journal to the file: it first changes the revision,
+which puts the old one at the journal's start, and the new one ends in the journal's random nonce.
+"""
+
+import contextlib
+import os
+import sqlite3
+import urllib.parse
+import uuid
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+from nfr_jax.atomic import GALLERY_MARK
+from nfr_jax.errors import InputError, brief
+
+FORMAT_VERSION = 2
+APPLICATION_ID = int.from_bytes(GALLERY_MARK)
+WAIT_SECONDS = 300  # for another writer
+PAGE_BYTES = 16384
+REVISION_PAGE = 2  # that of the first table
+
+# Both formats have these tables.
+TABLES = {
+    "gallery": "CREATE TABLE gallery (model TEXT NOT NULL, revision TEXT NOT NULL)",
+    "people": "CREATE TABLE people (slot INTEGER PRIMARY KEY, subject TEXT NOT NULL UNIQUE)",
+    "templates": "CREATE TABLE templates (slot INTEGER PRIMARY KEY, template BLOB NOT NULL)",
+    "vacant": "CREATE TABLE vacant (slot INTEGER PRIMARY KEY)",
+}
+SETTINGS = (
+    f"page_size = {PAGE_BYTES}",  # of a new file
+    "secure_delete = ON",
+    "synchronous = EXTRA",
+    "temp_store = MEMORY",
+    "cell_size_check = ON",
+)
+DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT", "SQLITE_MISMATCH")
+
+
+class Damage(sqlite3.DatabaseError):
+    """What SQLite read is wrong. `transaction` turns it into an `InputError`."""
+
+
+def exists(path: Path) -> bool:
+    """Whether there is more at `path` than the empty file that a gallery starts as."""
+    return path.is_file() and path.stat().st_size > 0
+
+
+def create(path: Path, model: str) -> None:
+    """Makes an empty gallery, unless there is a file already or another writer is quicker."""
+    if not exists(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            path.touch(0o600, exist_ok=False)
+    with _connection(path) as db:  # SQLite itself deletes the journal of an empty file
+        if db.execute("PRAGMA page_count").fetchone()[0]:
+            return
+        with contextlib.suppress(OSError):  # some file systems have no modes
+            path.chmod(0o600)
+        db.execute("BEGIN IMMEDIATE")
+        if not db.execute("SELECT 1 FROM sqlite_master").fetchall():
+            for table in TABLES.values():
+                db.execute(table)
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            db.execute("INSERT INTO gallery VALUES (?, '')", (model,))
+        db.execute("COMMIT")
+
+
+@contextlib.contextmanager
+def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]:
+    """A gallery of a known format, which is changed wholly or not at all."""
+    with _connection(path) as db:
+        db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        _check_form(db, path)
+        if write:
+            _new_revision(db, path)
+        yield db
+        db.execute("COMMIT")
+
+
+def version(db: sqlite3.Connection) -> int:
+    """The file's format."""
+    return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def revision(db: sqlite3.Connection) -> str:
+    """A text that changes with every write."""
+    return str(db.execute("SELECT max(revision) FROM gallery").fetchone()[0])
+
+
+def check_pages(db: sqlite3.Connection) -> None:
+    """Reads the whole file, and refuses any fault in its structure."""
+    if db.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+        raise Damage("it fails SQLite's integrity check")
+
+
+def uri(path: PurePath) -> str:
+    """An absolute path as SQLite takes it. It refuses `file://server/share`, as `as_uri` gives."""
+    text = urllib.parse.quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{text}" if text.startswith("/") else f"file:///{text}"
+
+
+def _open(path: Path, mode: str, wait: float = 0) -> contextlib.closing[sqlite3.Connection]:
+    """Closing rolls back. Only SQLite may open a gallery: any other `close` drops its locks."""
+    address = f"{uri(path.absolute())}?{mode}"
+    return contextlib.closing(
+        sqlite3.connect(address, timeout=wait, isolation_level=None, uri=True)
+    )
+
+
+@contextlib.contextmanager
+def _connection(path: Path) -> Iterator[sqlite3.Connection]:
+    if not path.is_file():
+        raise InputError(
+            f"There is no gallery at {path}. Enrol somebody to make one.", "no_gallery"
+        )
+    try:
+        _drop_foreign_journal(path)
+        with _open(path, "mode=rw", WAIT_SECONDS) as db:
+            for setting in SETTINGS:
+                db.execute(f"PRAGMA {setting}")
+            yield db
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's message may quote the damage
+        if getattr(error, "sqlite_errorname", DAMAGE[0]).startswith(DAMAGE):
+            raise InputError(
+                f"{path} is damaged or not a gallery: {brief(error)}.", "damaged"
+            ) from None
+        raise InputError(f"Cannot use {path}: {error}. Nothing was changed.", "storage") from None
+
+
+def _check_form(db: sqlite3.Connection, path: Path) -> None:
+    if not db.execute("PRAGMA page_count").fetchone()[0]:
+        raise Damage("it is empty")
+    if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise Damage("it lacks a gallery's mark")
+    if version(db) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has gallery format {version(db)}, newer than this release's "
+            f"{FORMAT_VERSION}. Upgrade nfr-jax.",
+            "newer_format",
+        )
+    rows = db.execute("SELECT name, sql, rootpage FROM sqlite_master WHERE rootpage").fetchall()
+    names, statements, roots = ({row[column] for row in rows} for column in range(3))
+    whole = statements >= set(TABLES.values()) and "sqlite_autoindex_people_1" in names
+    if version(db) < 1 or not whole or len(roots) < len(rows):
+        raise Damage("its tables are not a gallery's")
+
+
+def _journal(path: Path) -> Path:
+    return Path(f"{path.resolve()}-journal")
+
+
+def _new_revision(db: sqlite3.Connection, path: Path) -> None:
+    fresh = uuid.uuid4().hex
+    db.execute("UPDATE gallery SET revision = ?", (fresh,))
+    with contextlib.suppress(FileNotFoundError), _journal(path).open("rb") as journal:
+        db.execute("UPDATE gallery SET revision = ?", (f"{fresh}:{journal.read(16)[12:].hex()}",))
+
+
+def _drop_foreign_journal(path: Path) -> None:
+    """Deletes a dead writer's journal if the file has since been replaced by a whole one."""
+    name = _journal(path)
+    # Any doubt leaves the journal to SQLite.
+    with contextlib.suppress(OSError, sqlite3.Error, UnicodeDecodeError):
+        with name.open("rb") as journal:
+            opened = os.fstat(journal.fileno())
+            if not _would_be_replayed(path):
+                return
+            with _open(path, "mode=ro&immutable=1") as db:
+                if _belongs(journal.read(1 << 18), db):
+                    return
+                check_pages(db)
+            if not os.path.samestat(opened, name.stat()):  # another process has dealt with it
+                return
+        name.unlink()
+
+
+def _would_be_replayed(path: Path) -> bool:
+    with _open(path, "mode=ro") as db:
+        try:
+            version(db)
+        except sqlite3.OperationalError as error:
+            return error.sqlite_errorname == "SQLITE_READONLY_ROLLBACK"
+    return False
+
+
+def _belongs(journal: bytes, db: sqlite3.Connection) -> bool:
+    """Whether a journal that starts with these bytes was written for the file as it now is."""
+    nonce = journal[12:16].hex()
+    pages, start, size = (int.from_bytes(journal[at : at + 4]) for at in (16, 20, 24))
+    first_number, first_page = journal[start : start + 4], journal[start + 4 : start + 4 + size]
+    if int.from_bytes(first_number) != REVISION_PAGE:  # another program wrote it
+        return pages == db.execute("PRAGMA page_count").fetchone()[0]
+    return revision(db).encode() in first_page or revision(db).endswith(f":{nonce}")

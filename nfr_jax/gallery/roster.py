@@ -1,0 +1,90 @@
+"""Who is enrolled, and in which slot.
+
+SQLite holds each name twice, in a table and in its index, and trusts either alone. Here every
+answer rests on both, so that one damaged copy can neither hide a person nor invent one.
+"""
+
+import collections
+import functools
+import sqlite3
+from collections.abc import Sequence
+
+from nfr_jax.gallery.database import Damage
+from nfr_jax.names import plain_subject
+
+FEW = 500  # names that are quicker to look up than to find among everybody
+INDEXED = "people INDEXED BY sqlite_autoindex_people_1"
+DISAGREE = "its two lists of names differ"
+
+
+class Roster:
+    """The names of a gallery, as they were at the start of one transaction.
+
+    Args:
+        db: the open gallery.
+        plain: whether every name is known to be spelt as by `plain_subject`. Format 1 stored
+            names as they came.
+    """
+
+    def __init__(self, db: sqlite3.Connection, plain: bool) -> None:
+        self._db, self._plain = db, plain
+
+    @functools.cached_property
+    def slots(self) -> dict[str, int]:
+        """Everybody's slot, in order of name."""
+        slots = dict(self._db.execute(f"SELECT subject, slot FROM {INDEXED} ORDER BY subject"))
+        unseen = slots.copy()
+        for name, slot in self._db.execute("SELECT subject, slot FROM people NOT INDEXED"):
+            if not isinstance(name, str) or unseen.pop(name, None) != slot:
+                raise Damage(DISAGREE)
+        if unseen:
+            raise Damage(DISAGREE)
+        return slots
+
+    def count(self) -> int:
+        """How many people the index holds, to check a reading of the table against."""
+        return self._db.execute(f"SELECT count(subject) FROM {INDEXED}").fetchone()[0]
+
+    def find(self, names: Sequence[str]) -> dict[str, tuple[str, int]]:
+        """The stored spelling and the slot of each name that is enrolled.
+
+        An exact match comes first, so that two stored spellings of one name can each be reached.
+        """
+        if len(names) <= FEW:
+            found = {name: (name, slot) for name in names if (slot := self._indexed(name))}
+            missing = [name for name in names if name not in found]
+            if not missing:
+                return found
+            if self._plain and all(plain_subject(name) == name for name in missing):
+                marks = ", ".join("?" * len(missing))
+                query = f"SELECT 1 FROM people NOT INDEXED WHERE subject IN ({marks})"
+                if self._db.execute(query, missing).fetchall():
+                    raise Damage(DISAGREE)
+                return found
+        if not self.slots:
+            return {}
+        spellings = ((name, [name] if name in self.slots else self.alike(name)) for name in names)
+        return {name: (stored[0], self.slots[stored[0]]) for name, stored in spellings if stored}
+
+    def alike(self, name: str) -> list[str]:
+        """Every stored spelling of a name, the plain one first."""
+        plain = plain_subject(name)
+        return [plain] * (plain in self.slots) + self.odd_spellings.get(plain, [])
+
+    @functools.cached_property
+    def odd_spellings(self) -> dict[str, list[str]]:
+        """The stored names that are not plain, under their plain spelling."""
+        odd = collections.defaultdict(list)
+        for name in () if self._plain else self.slots:
+            if (plain := plain_subject(name)) != name:
+                odd[plain].append(name)
+        return odd
+
+    def _indexed(self, name: str) -> int | None:
+        found = self._db.execute(f"SELECT slot FROM {INDEXED} WHERE subject = ?", (name,))
+        for (slot,) in found.fetchall():
+            row = self._db.execute("SELECT subject FROM people NOT INDEXED WHERE slot = ?", (slot,))
+            if row.fetchall() != [(name,)]:
+                raise Damage(DISAGREE)
+            return slot
+        return None
