@@ -15,6 +15,8 @@ from nfr_jax import Gallery, InputError
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.data.people import sample_rows
+from nfr_jax.evaluation.splits import hold_back
+from nfr_jax.gallery.fitting import calibrate
 from nfr_jax.gallery.screening import Screen
 from nfr_jax.model import profile
 
@@ -36,7 +38,10 @@ def lfw_model(faces):
         _, person, photos = np.unique(data.subjects, return_inverse=True, return_counts=True)
         data = data.take(photos[person] > 1)
         data = data.take(sample_rows(rng, data.subjects, count, 4))
-        return nfr_jax.fit_calibrated(data, "nfr_eq", length=1024)
+        held = hold_back(rng, data.subjects)
+        model = nfr_jax.fit(data.embeddings[~held], data.subjects[~held], "nfr_eq", 0, length=1024)
+        calibration = calibrate(model, data.take(held)) | {"fmr": 1e-3}
+        return dataclasses.replace(model, calibration=calibration)
 
     def model(name, count, version=2):
         return dataclasses.replace(fit(name, count), **({"profile": {}} if version == 1 else {}))

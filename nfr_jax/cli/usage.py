@@ -124,17 +124,22 @@ VERBS = {
 
 
 def help_text(name: str) -> str:
-    """One verb with its flags, or else all of them."""
+    """One verb with its flags, or else every verb and the flags of a run."""
     verbs = {name: VERBS[name]} if name and name in VERBS else VERBS
     calls = {
         " ".join(["nfr", *filter(None, [key]), *(f"--{flag}" for flag in verb.required)]): verb
         for key, verb in verbs.items()
     }
-    used = {flag for verb in verbs.values() for flag in (*verb.required, *verb.optional, "json")}
+    shown = verbs.get(name, VERBS[""])
+    used = {*shown.required, *shown.optional, "json"}
     width = max(map(len, calls))
     lines = ["Negative face recognition. Flags take the form --flag=VALUE. Errors exit 2.", ""]
     lines += [f"  {call:{width}}  {verb.summary}" for call, verb in calls.items()] + [""]
     lines += [f"  --{flag:13} {meaning}" for flag, (_, _, meaning) in FLAGS.items() if flag in used]
     if verbs is VERBS:
-        lines += ["", f"Configs: {', '.join(shipped_configs())}"]
+        lines += [
+            "",
+            "nfr VERB --help lists a verb's flags.",
+            f"Configs: {', '.join(shipped_configs())}",
+        ]
     return "\n".join(lines)

@@ -16,7 +16,7 @@ DEVIATIONS = 2.7
 CUT_RANGE = 0.3, 0.47
 # A model without a profile compares positive templates: at its threshold for this FMR, or if it
 # has none, by whether they share this many symbols beyond chance, over k.
-TEMPLATE_FMR, TEMPLATE_AGREEMENT = 0.02, 0.42
+TEMPLATE_FMR, TEMPLATE_AGREEMENT = 0.04, 0.42
 MAJORITY = 0.6  # of a person's photos
 PANEL = 128  # photos of one person that vote
 BLOCK_ROWS = 2048

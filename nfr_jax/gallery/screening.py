@@ -19,16 +19,17 @@ from nfr_jax.parallel import spans, thread_map
 
 OTHERS = 16  # enrolled people with whom each face is compared
 CROWD = 3  # people who must be alike, since two may be twins
-CROWD_FMR = 1e-3
 # Alike is sharing this many symbols beyond chance, over k: a correlation of about 0.7. Babies,
 # who often pass an adult's threshold, stay below it.
 CROWD_AGREEMENT = 1.1
+CROWD_FMR = 0.02  # and never a score that strangers reach more often than this
 MAX_FILLED_WIDTH = 512
 FILLED_SHARE = 0.75  # of the directions that the model's own people fill
 
 # For a model of format 1, whose arrays must stand in for a profile.
 OLD_LIMIT = 2.0  # in distances of its training faces from their mean
 OLD_OUTSIDE = 0.38  # the share of a row's squared distance that may lie outside its axes
+OLD_CROWD_FMR = 1e-3  # a network's arrays tell nothing, so there any match counts as alike
 OLD_HELD_BACK = 40  # with fewer people, a direction may be empty by chance
 
 
@@ -52,16 +53,14 @@ class Screen:
     @classmethod
     def of(cls, model: NegativeModel) -> Self:
         """From the model's profile, or else from the arrays of an equaliser."""
-        match, bins = np.inf, model.layout.bins
-        if model.calibration:
-            match = thresholds.for_gallery({**model.calibration, "fmr": CROWD_FMR}).value
-        alike = max(match, 1 - (1 - CROWD_AGREEMENT / bins) / bins)
+        bins = model.layout.bins
+        alike = max(1 - (1 - CROWD_AGREEMENT / bins) / bins, _threshold(model, CROWD_FMR))
         if model.profile:
             filled = np.sum(np.sum(model.profile["axes"] ** 2, axis=0) > 0.5)
             return cls(model.profile, int(filled), None, alike)
         arrays = model.arrays
         if not {"mean", "gate_axes", "kept_axes"} <= arrays.keys():
-            return cls({}, 0, None, match)  # the only check that is left, so a stricter one
+            return cls({}, 0, None, min(alike, _threshold(model, OLD_CROWD_FMR)))
         # An equaliser's axes whiten its training faces, so they give back their covariance.
         axes = np.unique(np.hstack([arrays["gate_axes"], arrays["kept_axes"]]), axis=1)
         span, scales, _ = np.linalg.svd(axes, full_matrices=False)
@@ -120,6 +119,12 @@ class Screen:
         other = scores < 1  # the very same photo says nothing about the face model
         alike = np.sum(other & (scores >= self.alike), axis=1)
         return (alike >= least) & (2 * alike > other.sum(1))
+
+
+def _threshold(model: NegativeModel, fmr: float) -> float:
+    if not model.calibration:
+        return np.inf
+    return thresholds.for_gallery({**model.calibration, "fmr": fmr}).value
 
 
 def _refusal(finding: str) -> InputError:
