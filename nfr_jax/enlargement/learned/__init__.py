@@ -1,0 +1,1 @@
+"""The equaliser that is trained from a labelled population."""

@@ -1,0 +1,122 @@
+"""Moves a population's cells towards the user's own people, who have no labels.
+
+Throughout, `people` numbers each row's person from zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from nfr_jax.enlargement.learned.covariances import at_least
+from nfr_jax.enlargement.mixture import image_weights
+
+ROUNDS = 3
+FOLDS = 3
+TEMPERATURE = 3.0  # faces are not quite Gaussian, so their likelihoods are too sure
+# How many own people weigh as much as the population does.
+MIX_PRIOR = 30
+MEAN_PRIOR = 80
+COVARIANCE_PRIOR = 2000
+LIKENESS = 2 / 3  # how far a change carries over through a shared class, beside 1 for all cells
+BLUR = 0.15  # of the mean covariance, added while people are being placed
+LEAST_VARIANCE = 0.3  # of an adapted cell in any direction, as a share of the population's
+
+
+class Gaussians(NamedTuple):
+    """One Gaussian per cell."""
+
+    mix: np.ndarray  # (cells,), summing to one
+    means: np.ndarray  # (cells, axes)
+    covariances: np.ndarray  # (cells, axes, axes)
+
+
+def adapt(
+    population: Gaussians, shares: np.ndarray, rows: np.ndarray, people: np.ndarray
+) -> tuple[Gaussians, np.ndarray]:
+    """EM that starts from the population and uses it as its prior.
+
+    Each fold of people is placed by cells that were adapted to the other folds. Otherwise a cell
+    would bend towards whoever it was first given, and keep them.
+
+    Args:
+        population: its cells.
+        shares: (cells, classes). Cells that share classes change together.
+        rows: (n, axes), the own faces.
+        people: each row's person.
+
+    Returns:
+        The adapted cells, and the (n, cells) chance of each row to be in each.
+    """
+    kernel = 1 + LIKENESS * shares @ shares.T
+    weights, chances = image_weights(people), np.empty((len(rows), len(shares)))
+    folds = [np.flatnonzero(people % FOLDS == fold) for fold in range(FOLDS)]
+    blur = BLUR * population.covariances.mean(0)
+    judges = [population] * FOLDS
+    for remaining in reversed(range(ROUNDS)):
+        for fold, judge in zip(folds, judges, strict=True):
+            chances[fold] = _chances(judge, rows[fold], people[fold])
+        members = chances * weights[:, None]
+        sums = [_sums(population.means, rows[fold], members[fold]) for fold in folds]
+        total = np.sum(sums, axis=0)
+        if remaining:
+            others = (_updated(population, kernel, total - own) for own in sums)
+            judges = [one._replace(covariances=one.covariances + blur) for one in others]
+    adapted = _updated(population, kernel, total)
+    floored = at_least(adapted.covariances, population.covariances, LEAST_VARIANCE)
+    return adapted._replace(covariances=floored), chances
+
+
+def within_covariance(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, int]:
+    """The covariance of faces about their person's mean, and its degrees of freedom."""
+    counts = np.bincount(people)
+    residuals = rows - (_by_person(rows, people) / counts[:, None])[people]
+    freedom = len(rows) - len(counts)
+    return residuals.T @ residuals / freedom, freedom
+
+
+def _by_person(values: np.ndarray, people: np.ndarray) -> np.ndarray:
+    totals = np.zeros((people.max() + 1, values.shape[1]))
+    np.add.at(totals, people, values)
+    return totals
+
+
+def _chances(cells: Gaussians, rows: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The E step. A person's photos add up their evidence."""
+    try:
+        roots = np.linalg.cholesky(cells.covariances)
+    except np.linalg.LinAlgError:  # own people who vary far less than the population does
+        roots = np.linalg.cholesky(at_least(cells.covariances, np.eye(rows.shape[1]), 0.01))
+    whiteners = np.linalg.inv(roots).mT.astype(np.float32)
+    pairs = zip(cells.means.astype(np.float32), whiteners, strict=True)
+    distances = np.stack([np.sum(((rows - m) @ w) ** 2, axis=1) for m, w in pairs], axis=1)
+    likelihoods = -distances / 2 - np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(1)
+    evidence = _by_person(likelihoods * image_weights(people)[:, None], people)[people]
+    return softmax(evidence / TEMPERATURE + np.log(cells.mix), axis=1)
+
+
+def _sums(means: np.ndarray, rows: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """For each cell the weighted sum of [x - mean, 1]'[x - mean, 1]."""
+    sums = []
+    for mean, weights in zip(means, members.T, strict=True):
+        inside = weights > 1e-3
+        offsets = np.pad(rows[inside] - mean, ((0, 0), (0, 1)), constant_values=1)
+        sums.append((offsets.T * weights[inside]) @ offsets)
+    return np.stack(sums)
+
+
+def _updated(population: Gaussians, kernel: np.ndarray, sums: np.ndarray) -> Gaussians:
+    """The M step: kernel ridge regression, across cells, of how the own people differ."""
+    sizes, offsets, scatters = sums[:, -1, -1], sums[:, -1, :-1], sums[:, :-1, :-1]
+
+    def smoother(prior: float) -> np.ndarray:
+        return kernel @ np.linalg.inv(prior * np.eye(len(sizes)) + sizes[:, None] * kernel)
+
+    shifts = smoother(MEAN_PRIOR) @ offsets
+    cross = shifts[:, :, None] * (offsets - sizes[:, None] * shifts / 2)[:, None]
+    excess = scatters - cross - cross.mT - sizes[:, None, None] * population.covariances
+    return Gaussians(
+        (sizes + MIX_PRIOR * population.mix) / (sizes.sum() + MIX_PRIOR),
+        population.means + shifts,
+        population.covariances + np.tensordot(smoother(COVARIANCE_PRIOR), excess, axes=1),
+    )

@@ -1,0 +1,104 @@
+"""Sort labelled faces into cells: sets of people with like labels, each too large to show one."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from nfr_jax.errors import InputError
+
+MAX_CELLS = 160
+MAX_AXES = 256  # on which cells are described
+MAX_ATTRIBUTES = 64
+MAX_CLASSES = 32  # of one attribute
+MAX_NUMBERED_CLASSES = 12  # an attribute with more distinct numbers than this is continuous
+RANGES = 8  # that a continuous attribute is cut into
+CANDIDATE_CUTS = 64
+
+
+class Attribute(NamedTuple):
+    """One attribute of some faces: each row's position in `classes`, or -1 if it is unknown."""
+
+    name: str
+    classes: list[str]
+    codes: np.ndarray
+
+
+def encode(name: str, labels: np.ndarray, rows: np.ndarray) -> Attribute:
+    """The classes of text `labels`. Those of a continuous attribute are ranges of its values."""
+    known = labels != ""
+    classes, found = np.unique(labels[known], return_inverse=True)
+    numbers = _as_numbers(classes)
+    if numbers is not None and len(np.unique(numbers)) > MAX_NUMBERED_CLASSES:
+        values = numbers[found]
+        starts = _range_starts(values, rows[known])
+        classes = np.array([f"from {start:g}" for start in starts])
+        found = np.searchsorted(starts, values, side="right") - 1
+    elif len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"The population's attribute {name!r} has {len(classes):,} different labels. "
+            f"Give it at most {MAX_CLASSES} classes or only numbers, or leave it out."
+        )
+    codes = np.full(len(labels), -1)
+    codes[known] = found
+    return Attribute(name, classes.tolist(), codes)
+
+
+def sort_into_cells(
+    rows: np.ndarray, people: np.ndarray, attributes: list[Attribute], smallest: int
+) -> list[np.ndarray]:
+    """The rows of each cell. Cells are split by one attribute after another, fewest classes first.
+
+    A class with fewer than `smallest` people in a cell stays with the class that looks most alike.
+    """
+    cells = [np.arange(len(rows))]
+    for attribute in sorted(attributes, key=lambda attribute: len(attribute.classes)):
+        codes = attribute.codes
+        centres = {code: rows[codes == code].mean(0) for code in np.unique(codes)}
+        cells = [part for cell in cells for part in _split(cell, codes, centres, people, smallest)]
+    return cells
+
+
+def _split(
+    cell: np.ndarray,
+    codes: np.ndarray,
+    centres: dict[int, np.ndarray],
+    people: np.ndarray,
+    smallest: int,
+) -> list[np.ndarray]:
+    parts = {code: cell[codes[cell] == code] for code in np.unique(codes[cell])}
+    while len(parts) > 1:
+        sizes = {code: len(np.unique(people[part])) for code, part in parts.items()}
+        rarest = min(sizes, key=sizes.__getitem__)
+        if sizes[rarest] >= smallest:
+            break
+        moved = parts.pop(rarest)
+        distances = {code: np.linalg.norm(centres[code] - centres[rarest]) for code in parts}
+        nearest = min(distances, key=distances.__getitem__)
+        parts[nearest] = np.concatenate([parts[nearest], moved])
+    return list(parts.values())
+
+
+def _as_numbers(labels: np.ndarray) -> np.ndarray | None:
+    try:
+        numbers = labels.astype(np.float64)
+    except ValueError:
+        return None
+    return numbers if np.isfinite(numbers).all() else None
+
+
+def _range_starts(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Cuts where the faces change most, so that childhood gets narrower ranges than middle age."""
+    order = np.argsort(values, kind="stable")
+    values = values[order]
+    sums = np.vstack([np.zeros(rows.shape[1]), np.cumsum(rows[order], axis=0)])
+
+    def explained(cuts: set[int]) -> float:
+        spans = itertools.pairwise(sorted({*cuts, len(values)}))
+        return sum(np.sum((sums[end] - sums[start]) ** 2) / (end - start) for start, end in spans)
+
+    quantiles = values[np.arange(CANDIDATE_CUTS) * len(values) // CANDIDATE_CUTS]
+    candidates, cuts = set(np.searchsorted(values, quantiles).tolist()), {0}
+    while len(cuts) < RANGES and candidates - cuts:
+        cuts.add(max(sorted(candidates - cuts), key=lambda cut: explained(cuts | {cut})))
+    return values[sorted(cuts)]

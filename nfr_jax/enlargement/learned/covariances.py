@@ -1,0 +1,46 @@
+"""Stacks of covariance matrices, one per cell."""
+
+import numpy as np
+
+RIDGE = 0.01  # keeps a covariance invertible where the whole population has variance one
+LEAST_VARIANCE = 0.05  # of a cell in any direction, as a share of the pooled variance
+NOISE = 1.15  # the sampling error of a covariance of faces, over that of Gaussian rows
+
+
+def power(matrices: np.ndarray, exponent: float, floor: float = 1e-9) -> np.ndarray:
+    """Symmetric matrices to a power, after raising their eigenvalues to `floor`."""
+    values, vectors = np.linalg.eigh(matrices)
+    return (vectors * np.maximum(values, floor)[..., None, :] ** exponent) @ vectors.mT
+
+
+def at_least(covariances: np.ndarray, references: np.ndarray, share: float) -> np.ndarray:
+    """`covariances`, raised in each direction where they fall below `share` of `references`."""
+    roots = np.linalg.cholesky(references)
+    inverses = np.linalg.inv(roots)
+    return roots @ power(inverses @ covariances @ inverses.mT, 1, share) @ roots.mT
+
+
+def contrasts(covariances: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    """(cells, axes, axes): each covariance less the pooled one, where that one is the identity."""
+    whitener = power(pooled, -0.5)
+    return whitener @ (covariances - pooled) @ whitener
+
+
+def denoised(covariances: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Sample covariances of `counts` independent rows, less most of their sampling error.
+
+    Real differences follow a few patterns across the cells, such as women against men, while
+    sampling error spreads evenly over all patterns. So each pattern is shrunk by the share of it
+    that is noise (Efron and Morris, 1972).
+    """
+    axes = covariances.shape[-1]
+    pooled = np.average(covariances, axis=0, weights=counts) + RIDGE * np.eye(axes)
+    differences = contrasts(covariances, pooled)
+    spreads = np.maximum(1 + np.trace(differences, axis1=1, axis2=2) / axes, LEAST_VARIANCE)
+    errors = (spreads * np.sqrt((axes**2 + axes) / counts))[:, None]
+    scaled = differences.reshape(len(counts), -1) / errors
+    strengths, patterns = np.linalg.eigh(scaled @ scaled.T)
+    signal = 1 - NOISE / np.maximum(strengths, NOISE)
+    cleaned = ((patterns * signal) @ patterns.T @ scaled * errors).reshape(covariances.shape)
+    root = power(pooled, 0.5)
+    return root @ power(np.eye(axes) + cleaned, 1, LEAST_VARIANCE) @ root

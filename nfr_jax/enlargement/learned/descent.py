@@ -1,0 +1,87 @@
+"""The two Optax loops: first the gate, then the maps behind it."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+
+from nfr_jax.enlargement.learned import losses
+from nfr_jax.enlargement.learned.gated import Gate, GatedEqualiser
+from nfr_jax.enlargement.learned.losses import Batch, Material
+from nfr_jax.enlargement.network_training import WIDE
+
+GATE_RATE = 1e-2
+GATE_DECAY = 0.1
+RATE = 2.5e-3
+WARM_UP = 20  # steps
+MOMENTA = {"b1": 0.8, "b2": 0.99}  # little momentum, since the running leaks lag already
+FORGETTING = 0.15  # the weight of the newest batch in the running leaks
+
+Arrays = dict[str, Any]
+
+
+@functools.partial(jax.jit, compiler_options=WIDE)
+def train_gate(start: Arrays, material: Material, batches: Batch) -> Arrays:
+    """The gate that has learnt the cell of drawn faces, one step per batch."""
+    graph, weights = nnx.split(Gate(start))
+    rate = optax.linear_schedule(GATE_RATE, 0, len(batches.cells))
+    optimiser = optax.adamw(rate, weight_decay=GATE_DECAY)
+
+    def loss(weights: Any, batch: Batch) -> jax.Array:
+        faces = losses.draw_pairs(material, batch)
+        logits = nnx.merge(graph, weights)(faces.reshape(-1, faces.shape[-1]))
+        # A cell and its adapted twin are one class.
+        labels = jnp.repeat(batch.cells % logits.shape[1], faces.shape[1])
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+
+    def step(state: Any, batch: Batch) -> Any:
+        weights, moments = state
+        updates, moments = optimiser.update(jax.grad(loss)(weights, batch), moments, weights)
+        return (optax.apply_updates(weights, updates), moments), None
+
+    (weights, _), _ = jax.lax.scan(step, (weights, optimiser.init(weights)), batches)
+    return nnx.to_pure_dict(weights)
+
+
+@functools.partial(jax.jit, compiler_options=WIDE)
+def train_maps(
+    start: Arrays, material: Material, batches: Batch, leak_weight: float
+) -> tuple[Arrays, jax.Array]:
+    """The equaliser that minimises recognition loss + `leak_weight` * leak, and each step's loss.
+
+    The square of one batch's differences is mostly sampling error. So the gradient of |D|^2 is
+    taken as 2 D . dD, with D averaged over earlier batches and only dD from the present one.
+    """
+    graph, gate, weights = nnx.split(GatedEqualiser(start), nnx.PathContains("gate"), ...)
+    steps = len(batches.cells)
+    optimiser = optax.adam(
+        lambda step: RATE * jnp.minimum((step + 1) / WARM_UP, 1) * (1 - step / steps), **MOMENTA
+    )
+
+    def measure(weights: Any, batch: Batch) -> tuple[jax.Array, list[jax.Array]]:
+        faces, own = losses.draw_pairs(material, batch), material.own_rows[batch.own]
+        rows = jnp.concatenate([faces.reshape(-1, own.shape[1]), own])
+        outputs = nnx.merge(graph, gate, weights)(rows)
+        drawn = outputs[: -len(own)].reshape(*faces.shape[:2], -1)
+        recognition = losses.recognition_loss(drawn, material.pair_weights[batch.cells])
+        return recognition, losses.leaks(material, batch, faces, drawn, outputs[-len(own) :])
+
+    def surrogate(weights: Any, running: list[jax.Array], batch: Batch) -> tuple[jax.Array, Any]:
+        recognition, leaks = measure(weights, batch)
+        leak = leak_weight * optax.tree.vdot(running, leaks)
+        return recognition + 2 * leak, (leaks, recognition + leak)
+
+    def step(state: Any, batch: Batch) -> Any:
+        weights, moments, running = state
+        gradients, (leaks, loss) = jax.grad(surrogate, has_aux=True)(weights, running, batch)
+        updates, moments = optimiser.update(gradients, moments)
+        running = optax.incremental_update(leaks, running, FORGETTING)
+        return (optax.apply_updates(weights, updates), moments, running), loss
+
+    shapes = jax.eval_shape(measure, weights, jax.tree.map(lambda array: array[0], batches))[1]
+    state = weights, optimiser.init(weights), optax.tree.zeros_like(shapes)
+    (weights, _, _), history = jax.lax.scan(step, state, batches)
+    return nnx.to_pure_dict(nnx.merge_state(gate, weights)), history

@@ -1,0 +1,96 @@
+"""What the learned equaliser is trained on: drawn pairs of faces, and the two losses."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+PAIRS = 8  # drawn from each cell of a batch
+MARGIN = 4.0  # in standard deviations of the impostor score
+SHARPNESS = 2.0
+SCORE_NOISE = 0.04  # what negation adds to a cosine, at three bins and 8,192 symbols
+# Weights within the leak, where second moments of drawn faces have 1.
+MEAN_WEIGHT = 4.0  # attackers learn a mean from far fewer people than a covariance
+OWN_MEAN_WEIGHT = 4.0
+OWN_MOMENT_WEIGHT = 0.1  # mostly sampling error, which it would plant as a leak
+
+
+class Material(NamedTuple):
+    """All that batches are made of. Its cells are the population's, then the adapted ones."""
+
+    means: jax.Array  # (cells, axes)
+    roots: jax.Array  # (cells, axes, axes): a face is mean + normal draws @ root
+    likeness: jax.Array  # (cells, axes): the correlation of each draw between photos of one person
+    normals: jax.Array  # (draws, axes), reused because drawing afresh would cost as much as a step
+    pair_weights: jax.Array  # (cells,), in the recognition loss
+    contrasts: jax.Array  # (contrasts, cells), over each cell's chance to be drawn
+    telling_axes: jax.Array  # (axes, few), along which classes differ most
+    own_rows: jax.Array  # (n, axes)
+    own_contrasts: jax.Array  # (n, contrasts), over each row's chance to be drawn
+
+
+class Batch(NamedTuple):
+    """Positions in a `Material`."""
+
+    cells: jax.Array
+    starts: jax.Array  # (2,) in `normals`
+    own: jax.Array
+
+
+def draw_pairs(material: Material, batch: Batch) -> jax.Array:
+    """(cells, 2 * PAIRS, axes): one photo each of PAIRS imagined people, then another of each."""
+    count = len(batch.cells)
+    first, change = (
+        jax.lax.dynamic_slice_in_dim(material.normals, start, count * PAIRS).reshape(
+            count, PAIRS, -1
+        )
+        for start in batch.starts
+    )
+    likeness = material.likeness[batch.cells][:, None]
+    second = likeness * first + jnp.sqrt(1 - likeness**2) * change
+    normals = jnp.concatenate([first, second], axis=1)
+    return material.means[batch.cells][:, None] + normals @ material.roots[batch.cells]
+
+
+def recognition_loss(outputs: jax.Array, cell_weights: jax.Array) -> jax.Array:
+    """How far genuine cosines fall short of the margin, given the outputs for `draw_pairs`."""
+    rank = outputs.shape[-1]
+    first, second = (side.reshape(-1, rank) for side in jnp.split(outputs, 2, axis=1))
+    weights = jnp.repeat(cell_weights / cell_weights.sum(), PAIRS) / PAIRS
+    moment = ((first.T * weights) @ first + (second.T * weights) @ second) / 2
+    # The mean squared cosine of all pairs of rows, less that of a person with themselves.
+    impostor = jnp.maximum(jnp.sum(moment**2) - 0.75 * jnp.sum(weights**2), 0.5 / rank)
+    separations = jnp.sum(first * second, axis=1) / jnp.sqrt(impostor + SCORE_NOISE**2)
+    return weights @ jax.nn.softplus(SHARPNESS * (MARGIN - separations)) / SHARPNESS
+
+
+def leaks(
+    material: Material, batch: Batch, faces: jax.Array, outputs: jax.Array, own_outputs: jax.Array
+) -> list[jax.Array]:
+    """One batch's estimate of every difference between groups. The leak is their sum of squares.
+
+    Outputs are whitened first, as an attacker would, so that shrinking an axis hides nothing.
+    """
+    cells, size, rank = outputs.shape
+    centred = (outputs - outputs.mean((0, 1))).reshape(-1, rank)
+    root = jnp.linalg.cholesky(centred.T @ centred / len(centred) + SCORE_NOISE**2 * jnp.eye(rank))
+    whitener = jax.scipy.linalg.solve_triangular(root, jnp.eye(rank), lower=True).T
+    white = (centred @ whitener).reshape(outputs.shape)
+    contrasts = _centred(material.contrasts[:, batch.cells].T).T / cells
+    moments = jnp.einsum("cni,cnj->cij", white, white).reshape(cells, -1) / size
+    positions = faces.reshape(len(centred), -1) @ material.telling_axes
+
+    own = _centred(own_outputs) @ whitener
+    own_contrasts = _centred(material.own_contrasts[batch.own]) / len(own)
+    own_moments = (own_contrasts[:, :, None] * own[:, None]).reshape(len(own), -1).T @ own
+    return [
+        MEAN_WEIGHT**0.5 * contrasts @ white.mean(1),
+        0.5**0.5 * contrasts @ moments,  # a symmetric matrix has each entry twice
+        positions.T @ white.reshape(-1, rank) / len(centred),
+        OWN_MEAN_WEIGHT**0.5 * own_contrasts.T @ own,
+        (OWN_MOMENT_WEIGHT / 2) ** 0.5 * own_moments,
+    ]
+
+
+def _centred(rows: jax.Array) -> jax.Array:
+    return rows - rows.mean(0)

@@ -1,0 +1,155 @@
+"""Prepares what training draws its batches from, and deals the batches."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from nfr_jax.data.people import photo_counts, photo_numbers
+from nfr_jax.enlargement.learned import groups
+from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt, within_covariance
+from nfr_jax.enlargement.learned.losses import PAIRS, Batch, Material
+from nfr_jax.enlargement.mixture import image_weights
+from nfr_jax.enlargement.population import Population
+from nfr_jax.errors import InputError
+
+MIN_PEOPLE = 15  # with two or more images
+MAX_ROWS = 16_384  # of the own people
+MAX_IMAGES = 10  # of one person
+
+BATCH_CELLS = 64
+BATCH_OWN = 256
+NORMALS = 32_768
+EVENNESS = 0.7  # cells are drawn by their size to this power, so that small ones come up too
+
+WITHIN_TRUST = 0.35  # at most, in the own people's within-person covariance, against a sphere
+HARDNESS = 1.65  # errors come from pairs that differ more than most, so draw such pairs
+OWN_RECOGNITION = 0.8  # the share of the adapted cells in the recognition loss
+CONTRASTS = 48
+OWN_CONTRASTS = 8
+OWN_PRIOR = 400  # own people at which what is learnt from them gets half its full weight
+TELLING_AXES = 6
+TELLING_WEIGHT = 1.0
+
+
+class Course(NamedTuple):
+    """A `Material` on the host, with what it was made from."""
+
+    material: Material
+    cell_chances: np.ndarray  # to be drawn, for each cell of the material
+    own_chances: np.ndarray  # to be drawn, for each own row
+    cells: Gaussians  # halfway between the population's and the adapted ones
+    pooled: np.ndarray  # the covariance of faces within an adapted cell
+    within: np.ndarray  # the covariance of photos within a person
+
+    def batches(self, rng: np.random.Generator, steps: int) -> Batch:
+        """One batch per step. Each holds the cells in nearly their exact proportions."""
+        spots = (np.arange(BATCH_CELLS) + rng.random((steps, BATCH_CELLS))) / BATCH_CELLS
+        cells = np.searchsorted(np.cumsum(self.cell_chances)[:-1], spots)
+        starts = rng.integers(NORMALS - BATCH_CELLS * PAIRS, size=(steps, 2))
+        own = rng.choice(len(self.own_chances), (steps, BATCH_OWN), p=self.own_chances)
+        return Batch(*(positions.astype(np.int32) for positions in (cells, starts, own)))
+
+
+def own_sample(rng: np.random.Generator, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A bounded sample of rows, and their people numbered from zero in a random order."""
+    names, people, counts = np.unique(subjects, return_inverse=True, return_counts=True)
+    if (repeated := np.sum(counts > 1)) < MIN_PEOPLE:
+        raise InputError(
+            f"nfr_learned needs at least {MIN_PEOPLE} people with two or more images each; "
+            f"found {repeated}."
+        )
+    rows = rng.permutation(len(subjects))
+    people = rng.permutation(len(names))[people[rows]]
+    numbers = photo_numbers(people)
+    # Many people tell more than many photos do: everybody's first two photos go first.
+    order = np.lexsort((people, photo_counts(people) == 1, numbers // 2))
+    order = order[numbers[order] < MAX_IMAGES][:MAX_ROWS]
+    return rows[order], np.unique(people[order], return_inverse=True)[1]
+
+
+def prepare(
+    rng: np.random.Generator, population: Population, rows: np.ndarray, people: np.ndarray
+) -> Course:
+    """The material for own faces, given in the population's coordinates."""
+    counts, tables = population.counts.astype(np.float64), population.tables
+    given = Gaussians(counts / counts.sum(), population.means, population.covariances)
+    adapted, chances = adapt(given, population.shares, rows, people)
+    both = Gaussians(*(np.concatenate(pair) for pair in zip(given, adapted, strict=True)))
+    drawn = np.concatenate([_evened(given.mix), _evened(adapted.mix)]) / 2
+
+    within = _within(rows, people, population.spreads)
+    roots, likeness = _pair_factors(both.covariances, within)
+    pair_weights = both.mix * np.repeat([1 - OWN_RECOGNITION, OWN_RECOGNITION], len(counts))
+    sides = [groups.differences(side.mix, tables, pairs=True) for side in (given, adapted)]
+    contrasts = np.block([[sides[0], 0 * sides[0]], [0 * sides[1], sides[1]]]) / np.sqrt(2 * drawn)
+    weights = image_weights(people)
+    trust = weights.sum() / (weights.sum() + OWN_PRIOR)
+    own_contrasts, own_chances = _own_contrasts(chances, weights / weights.sum(), tables)
+    arrays = (
+        both.means,
+        roots,
+        likeness,
+        rng.standard_normal((NORMALS, rows.shape[1]), np.float32),
+        pair_weights / drawn,
+        groups.strongest(contrasts, CONTRASTS) / np.sqrt(drawn),
+        _telling_axes(adapted, tables) * np.sqrt(TELLING_WEIGHT * trust),
+        # One shape for any number of people, so that one compilation serves them all.
+        np.resize(rows, (MAX_ROWS, rows.shape[1])),
+        np.resize(own_contrasts * np.sqrt(trust), (MAX_ROWS, OWN_CONTRASTS)),
+    )
+    halfway = (array.reshape(2, -1, *array.shape[1:]).mean(0) for array in both[1:])
+    return Course(
+        Material(*(np.asarray(array, np.float32) for array in arrays)),  # type: ignore[arg-type]
+        drawn,
+        own_chances,
+        Gaussians(drawn.reshape(2, -1).sum(0), *halfway),
+        np.tensordot(adapted.mix, adapted.covariances, axes=1),
+        within,
+    )
+
+
+def _evened(mix: np.ndarray) -> np.ndarray:
+    return mix**EVENNESS / np.sum(mix**EVENNESS)
+
+
+def _within(rows: np.ndarray, people: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """The face model was trained for its own metric, so lean on a sphere in that metric."""
+    measured, freedom = within_covariance(rows, people)
+    variances = spreads.astype(np.float64) ** 2
+    level = max(np.diag(measured) @ variances, 0.01 * variances.sum()) / len(variances)
+    trust = WITHIN_TRUST * freedom / (freedom + 4 * len(variances))
+    return trust * measured + (1 - trust) * np.diag(level / variances)
+
+
+def _pair_factors(covariances: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`Material.roots` and `likeness`, on axes where a cell and a person are both uncorrelated."""
+    roots = np.linalg.cholesky(covariances)
+    inverses = np.linalg.inv(roots)
+    within_shares, axes = np.linalg.eigh(inverses @ within @ inverses.mT)
+    return (roots @ axes).mT, np.clip(1 - within_shares, 0.05, 0.999) ** HARDNESS
+
+
+def _own_contrasts(
+    chances: np.ndarray, weights: np.ndarray, tables: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Material.own_contrasts`, by each face's predicted classes, and its chance to be drawn."""
+    contrasts = groups.differences(weights, [chances @ table for table in tables], pairs=False)
+    # Faces of rare classes weigh most in the contrasts, so they are drawn more often.
+    drawn = np.sqrt(weights**2 + np.sum(contrasts**2, axis=0) / len(tables))
+    drawn /= drawn.sum()
+    kept = groups.strongest(contrasts / np.sqrt(drawn), OWN_CONTRASTS)
+    return (kept / np.sqrt(drawn)).T, drawn
+
+
+def _telling_axes(cells: Gaussians, tables: list[np.ndarray]) -> np.ndarray:
+    """The linear discriminants of the classes, scaled so that faces have variance one on them.
+
+    Classes are coarse: within one, the place along these axes still tells of ancestry or age.
+    """
+    offsets = cells.means - cells.mix @ cells.means
+    total = np.tensordot(cells.mix, cells.covariances, axes=1) + (offsets.T * cells.mix) @ offsets
+    between = groups.differences(cells.mix, tables, pairs=False) @ offsets
+    count = min(TELLING_AXES, sum(table.shape[1] - 1 for table in tables))
+    axes = eigh(between.T @ between, total)[1][:, ::-1][:, :TELLING_AXES]
+    return axes * (np.arange(TELLING_AXES) < count)

@@ -1,0 +1,217 @@
+"""A population: statistics of labelled faces, from which `nfr_learned` learns what to hide."""
+
+import dataclasses
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nfr_jax.atomic import PathLike
+from nfr_jax.core.vectors import unit
+from nfr_jax.data.dataset import Dataset, as_embeddings
+from nfr_jax.data.files.embeddings import read_embeddings
+from nfr_jax.data.files.npz import read_arrays, write_arrays
+from nfr_jax.enlargement.learned.cells import MAX_ATTRIBUTES, MAX_AXES, MAX_CELLS, MAX_CLASSES
+from nfr_jax.errors import InputError, reading
+
+FORMAT = 1
+FORMAT_KEY = "population_format"
+SHIPPED = {"dlib": Path(__file__).with_name("dlib_population.npz")}
+
+COMPARED_ROWS = 8192
+SPREAD_FACTOR = 4  # by which people of one face model may vary more or less than its population
+AGREEMENT = 0.4  # of variances by axis, where the population has 1 and another face model 0
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Population:
+    """A Gaussian for each cell, which is a set of people with like labels. It holds no face.
+
+    Make one with `summarise` or `as_population`. Cells are described in `coordinates`.
+
+    Attributes:
+        centre: (width,), the mean of the unit-length embeddings.
+        axes: (width, axes), their principal axes.
+        spreads: (axes,), their standard deviation along each.
+        counts: (cells,), how many independent faces each cell is worth.
+        means: (cells, axes).
+        covariances: (cells, axes, axes).
+        shares: (cells, classes), the share of each cell that is in each class.
+        classes: (classes,) text, the name of each class.
+        owners: (classes,), the position in `labellings` of each class's attribute.
+        labellings: text, the name of each attribute, once for each set of classes that it has.
+        extractor: the face model, or "" if unknown.
+    """
+
+    centre: np.ndarray
+    axes: np.ndarray
+    spreads: np.ndarray
+    counts: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    shares: np.ndarray
+    classes: np.ndarray
+    owners: np.ndarray
+    labellings: np.ndarray
+    extractor: str = ""
+
+    def __repr__(self) -> str:
+        return f"Population({len(self.counts)} cells, width {self.width}, {self.attributes})"
+
+    @property
+    def width(self) -> int:
+        """The width of its embeddings."""
+        return len(self.centre)
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """The names of what it can hide."""
+        return tuple(sorted(set(self.labellings.tolist())))
+
+    @property
+    def tables(self) -> list[np.ndarray]:
+        """The columns of `shares` for each labelling."""
+        return [self.shares[:, self.owners == owner] for owner in range(len(self.labellings))]
+
+    def coordinates(self, embeddings: np.ndarray) -> np.ndarray:
+        """(n, width) to (n, axes), where the population has mean zero and variance one."""
+        return (unit(embeddings) - self.centre) @ (self.axes / self.spreads)
+
+    def digest(self) -> str:
+        """SHA-256 of everything that `save` writes."""
+        digest = hashlib.sha256()
+        for name, array in sorted(_packed(self).items()):
+            digest.update(f"{name}{array.shape}".encode() + array.tobytes())
+        return digest.hexdigest()
+
+    def save(self, path: PathLike) -> None:
+        """Writes the .npz file that `as_population` reads, whole or not at all."""
+        if Path(path).suffix.lower() != ".npz":
+            raise InputError(f"A population is written as .npz, so {path} must end in .npz.")
+        write_arrays(Path(path).expanduser(), _packed(self))
+
+
+def summarise(datasets: Sequence[Dataset]) -> Population:
+    """The statistics of labelled faces of one face model. Their subjects may be unknown ("").
+
+    Every attribute counts, whether it has classes or numbers, and data sets may differ in theirs.
+    """
+    from nfr_jax.enlargement.learned.summary import statistics  # loads SciPy
+
+    if not datasets:
+        raise InputError("A population needs at least one data set.")
+    widths = sorted({data.embeddings.shape[1] for data in datasets})
+    extractors = sorted({data.extractor for data in datasets} - {""})
+    if len(widths) > 1 or len(extractors) > 1:
+        found = f"widths {widths}" if len(widths) > 1 else f"extractors {extractors}"
+        raise InputError(
+            f"A population is of one face model, but its data sets have the {found}.",
+            "wrong_face_model",
+        )
+    population = Population(**statistics(datasets), extractor="".join(extractors))
+    # Rounded as in a file, so that saving changes no fit.
+    return _unpacked(_packed(population))
+
+
+def as_population(value: Population | Dataset | PathLike) -> Population:
+    """The population that `value` stands for.
+
+    Args:
+        value: a `Population` or its file, a labelled `Dataset` or its embeddings file, or "dlib"
+            for the statistics in the package.
+    """
+    if isinstance(value, Population):
+        return value
+    if isinstance(value, Dataset):
+        return summarise([value])
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(
+            f"A population is a Dataset, a Population, a file or 'dlib', not a "
+            f"{type(value).__name__}."
+        )
+    path = SHIPPED[value] if isinstance(value, str) and value in SHIPPED else Path(value)
+    path = path.expanduser()
+    if path.suffix.lower() == ".npz" and FORMAT_KEY in (arrays := read_arrays(path)):
+        with reading(path, "a population"):
+            return _checked(arrays, path)
+    return summarise([read_embeddings(path, need_subjects=False)])
+
+
+def looks_like(population: Population, embeddings: ArrayLike) -> bool:
+    """Whether embeddings of a dozen or more people could come from the population's face model.
+
+    They must lie where the population does, vary about as much, and vary most along its axes.
+    """
+    rows = as_embeddings(embeddings)
+    if rows.shape[1] != population.width:
+        return False
+    rows = unit(rows[:: -(-len(rows) // COMPARED_ROWS)].astype(np.float64)) - population.centre
+    total = 1 - np.sum(population.centre.astype(np.float64) ** 2)
+    about_own_mean, about_centre = rows.var(0).sum(), np.mean(rows**2, axis=0).sum()
+    if about_own_mean < total / SPREAD_FACTOR or about_centre > total * SPREAD_FACTOR:
+        return False
+    expected = _profile(population.spreads**2, total, population.width)
+    found = _profile(np.mean((rows @ population.axes) ** 2, axis=0), about_centre, population.width)
+    # Few faces differ in variance by axis through chance alone, which others need not share.
+    real = 1 - population.width / population.counts.sum() / max(expected.var(), 1e-9)
+    weights = np.log(np.maximum(expected, 0.1))
+    weights -= weights.mean()
+    return bool(real < 0.5 or found @ weights >= AGREEMENT * real * (expected @ weights))
+
+
+def _profile(variances: np.ndarray, total: float, width: int) -> np.ndarray:
+    """The variance on every axis over their mean. Axes that were not kept share what is left."""
+    missing = width - len(variances)
+    rest = np.full(missing, (total - variances.sum()) / max(missing, 1))
+    return np.concatenate([variances, rest]) * width / total
+
+
+def _packed(population: Population) -> dict[str, np.ndarray]:
+    """A covariance is stored as its Cholesky factor, which stays valid at half precision."""
+    arrays = {name: np.asarray(value) for name, value in vars(population).items()}
+    lower = np.tril_indices(len(population.spreads))
+    roots = np.linalg.cholesky(arrays.pop("covariances"))[:, *lower].astype(np.float16)
+    for name, array in arrays.items():
+        arrays[name] = array.astype(np.float32) if array.dtype.kind == "f" else array
+    return arrays | {"roots": roots, FORMAT_KEY: np.array(FORMAT)}
+
+
+def _unpacked(arrays: dict[str, np.ndarray]) -> Population:
+    cells, axes = arrays["means"].shape
+    roots = np.zeros((cells, axes, axes))
+    roots[:, *np.tril_indices(axes)] = arrays["roots"]
+    arrays = arrays | {"covariances": roots @ roots.mT}
+    fields = {field.name: arrays[field.name] for field in dataclasses.fields(Population)}
+    for array in fields.values():
+        array.flags.writeable = False
+    return Population(**fields | {"extractor": str(arrays["extractor"])})  # type: ignore[arg-type]
+
+
+def _checked(arrays: dict[str, np.ndarray], path: Path) -> Population:
+    if (version := int(arrays[FORMAT_KEY])) != FORMAT:
+        raise InputError(f"{path} is a population of format {version}. Upgrade nfr-jax to read it.")
+    (width, axes), (cells, classes) = arrays["axes"].shape, arrays["shares"].shape
+    if axes > MAX_AXES or cells > MAX_CELLS or classes > MAX_ATTRIBUTES * MAX_CLASSES:
+        raise ValueError("it is larger than any that summarise makes")
+    shapes = {
+        "centre": (width,),
+        "axes": (width, axes),
+        "spreads": (axes,),
+        "counts": (cells,),
+        "means": (cells, axes),
+        "roots": (cells, axes * (axes + 1) // 2),
+        "shares": (cells, classes),
+        "owners": (classes,),
+    }
+    for name, shape in shapes.items():
+        if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
+            raise ValueError(f"its {name} are damaged")
+    population = _unpacked(arrays)
+    np.linalg.cholesky(population.covariances)
+    owned = set(population.owners.tolist()) == set(range(len(population.labellings)))
+    if not owned or min(population.spreads.min(), population.counts.min()) <= 0:
+        raise ValueError("its statistics are damaged")
+    return population
