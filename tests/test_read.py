@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import subprocess
 import sys
 import zipfile
@@ -71,6 +72,7 @@ TEXTS = {
     "numpy cell": printed(lambda row: np.array2string(row, max_line_width=12)),
     "digits in the prefix": CLEAN.replace("e0,e1,e2", "fc7[1],fc7[2],fc7[3]"),
     "array under another name": printed(str).replace("embedding", "vector"),
+    "a header behind a hash": "# Faces\n# " + CLEAN,
     "numpy repr": printed(repr),
     "list cell": printed(lambda row: row.tolist()),
     "list of scalars": printed(list),
@@ -163,6 +165,10 @@ def test_a_bare_vector_needs_no_subject(save, content, name):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "is empty"),
+        (" \n\n", "no rows"),
+        (CLEAN + "Total,,,,1.88,3.25,5.5", "the total of the others"),
+        ("ann,0.1,0.2\nbea,0.3,0.4\n", "'ann' in '#1'"),
+        ("name,embedding\nann,[1 2]\n", "--columns=subject=NAME.*labels are: name"),
         ("subject,a0,a1,b0,b1\nx,.1,.2,.3,.4\n", "at 'b0' and 'a0'.*--columns=embedding="),
         ("subject,embedding\na,[1 2 3]\nb,[1 ... 3]\n", "row 2 .* cut short"),
         ("subject,embedding\na,[1 2]\nb,[1 2 3]\nc,[1 2 3]\n", "row 1 .* 2 values where most"),
@@ -226,6 +232,162 @@ def test_ambiguous_labels_are_refused(save, table, message):
     path = save({"embeddings": VALUES, "subject": list("abac")}, "faces.npz")
     with pytest.raises(InputError, match=message):
         read_embeddings(path, save(table))
+
+
+@pytest.fixture
+def shuffled(save):
+    """Rows p3, p1, p4, p2 with the images 3, 1, 4, 2. p1 and p2 are male."""
+    order = [3, 1, 4, 2]
+    keys = {"subject": [f"p{n}" for n in order], "image": [f"00000{n}.jpg" for n in order]}
+    return save({"embeddings": VALUES, **keys}, "faces.npz")
+
+
+def male_table(header, row):
+    return "\n".join([header, *(row.format(n=n, male=1 if n < 3 else -1) for n in range(1, 5))])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "name"),
+    [
+        ("image_id,Male", "00000{n}.jpg,{male}", "l.csv"),
+        ("Male;Who", "{male};p{n}", "l.csv"),
+        (",Male", "photos/00000{n}.png,{male}", "l.csv"),
+        ("no,Male", "00000{n},{male}", "l.csv"),
+        ("Who,,Values\nwho,hat,Male", "p{n},no,{male}", "l.csv"),
+        ("4\nYoung Male ", "00000{n}.jpg  1 {male:2}", "l.txt"),
+        ("# scores\n#\tperson\timagenum\tMale", "p{n}\t1\t{male}", "l.txt"),
+        ("", '{{"photo": "00000{n}.jpg", "Male": {male}}}', "l.jsonl"),
+    ],
+)
+def test_labels_join_on_the_column_that_holds_the_keys(save, shuffled, header, row, name):
+    data = read_embeddings(shuffled, save(male_table(header, row), name))
+    assert data.attributes["male"].tolist() == ["-1", "1", "-1", "1"]
+    assert "order" not in str(data.notes)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "message"),
+    [
+        ("photo,Male", "x{n}.jpg,{male}", "'photo'.*matches 0 of the data's 4 images"),
+        ("who,Male", "P-{n},{male}", "'who'.*looks like a key"),
+        ("user_id,Male", "7{n},{male}", "'user_id'.*looks like a key"),
+        ("who,Male\np1,1", "q{n},{male}", "matches 1 of"),
+        ("who,twin,Male", "p{n},p{n},{male}", "--columns=subject=NAME"),
+        ("", "00000{n}.jpg,{male}", "no header.*#1"),
+        ("", "p{n},m{male}", "no header.*#1"),
+    ],
+)
+def test_a_doubtful_key_is_refused(save, shuffled, header, row, message):
+    with pytest.raises(InputError, match=message):
+        read_embeddings(shuffled, save(male_table(header, row)))
+
+
+def test_a_join_by_order_is_said(save, shuffled, nfr, tmp_path):
+    table = save(male_table("user_id,Male", "7{n},{male}"))
+    flags = [f"--input={shuffled}", f"--labels={table}", f"--output={tmp_path / 'out.npz'}"]
+    status, _, said = nfr("embed", *flags, "--columns=join=order")
+    assert (status, said) == (0, "faces.csv is joined to the data by row order.\n")
+    assert np.load(tmp_path / "out.npz")["male"].tolist() == ["1", "1", "-1", "-1"]
+    assert "Name columns as in" in nfr("embed", *flags, "--columns=subject")[2]
+    assert "is an input" in nfr("embed", f"--input={shuffled}", f"--output={shuffled}")[2]
+
+
+def test_ages_and_an_index_are_not_taken_for_numbered_subjects(save):
+    path = save({"embeddings": VALUES, "subject": [3, 2, 1, 0]}, "faces.npz")
+    data = read_embeddings(path, save(",age,hat\n0,2,a\n1,3,b\n2,40,a\n3,1,b\n"))
+    assert data.attributes["age"].tolist() == ["2", "3", "40", "1"] and "order" in data.notes[0]
+    by_id = read_embeddings(path, save("id,hat\n0,a\n1,b\n2,c\n3,d\n"))
+    assert by_id.attributes["hat"].tolist() == list("dcba")
+
+
+@given(order=st.permutations(range(4)), key=st.sampled_from(["subject", "image"]))
+def test_the_order_of_a_keyed_table_never_matters(tmp_path_factory, order, key):
+    folder = tmp_path_factory.mktemp("join")
+    np.savez(folder / "faces.npz", embeddings=VALUES, subject=SUBJECTS, image=IMAGES)
+    table = LABELS[[*ATTRIBUTES, key]].rename(columns={key: "anything"}).iloc[list(order)]
+    table.to_csv(folder / "labels.csv")
+    check(read_embeddings(folder / "faces.npz", folder / "labels.csv"))
+
+
+def test_users_name_columns_and_arrays(save):
+    renamed = LABELS.rename(columns={"subject": "Name", "gender": "sex"}).assign(subject="maths")
+    table = renamed.assign(vec=VALUES.tolist(), other=(-VALUES).tolist()).to_csv(index=False)
+    naming = {"subject": "name", "embedding": "vec", "gender": "sex"}
+    check(read_embeddings(save(table), columns=naming))
+    with pytest.raises(InputError, match="Unknown column 'nmae'. Did you mean 'name'"):
+        read_embeddings(save(table), columns=naming | {"subject": "Nmae"})
+    arrays = {"arr_0": -VALUES, "arr_1": VALUES, "arr_2": SUBJECTS, "image": IMAGES, **ATTRIBUTES}
+    check(read_embeddings(save(arrays, "f.npz"), None, {"embedding": "arr_1", "subject": "arr_2"}))
+    indexed = WIDE.set_index("subject").rename_axis(None).to_csv()
+    check(read_embeddings(save(indexed), columns={"subject": "index"}))
+
+
+def test_tables_without_a_header_are_named_by_position(save):
+    naming = {name: f"#{place + 1}" for place, name in enumerate(LABELS)}
+    check(read_embeddings(save(WIDE.to_csv(index=False, header=False)), columns=naming))
+    values = save(pd.DataFrame(VALUES).to_csv(index=False, header=False), "reps.csv")
+    labels = save(LABELS.to_csv(index=False, header=False), "labels.csv")
+    check(read_embeddings(values, labels, naming))
+    with pytest.raises(InputError, match="labels.csv has no header"):
+        read_embeddings(values, labels, {"subject": "#1", "image": "#2"})
+
+
+def test_an_age_range_in_brackets_is_a_label(save):
+    data = read_embeddings(save('subject,age,e0,e1\na,"[20, 30]",1,2\n'))
+    assert data.attributes["age"].tolist() == ["[20, 30]"]
+
+
+LISTS = LABELS.assign(embedding=VALUES.tolist())
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (LISTS.to_json(orient="records"), "f.json"),
+        (LISTS.to_json(), "f.json"),
+        (json.dumps(LISTS.to_dict("list")), "f.json"),
+        (LISTS.set_index("subject").to_json(orient="index"), "f.json"),
+        (WIDE.to_json(orient="records", lines=True).replace('"age":"",', ""), "f.jsonl"),
+    ],
+    ids=["records", "pandas", "columns", "by name", "lines"],
+)
+def test_json(save, text, name):
+    check(read_embeddings(save(text, name)))
+
+
+def test_json_with_each_persons_vectors(save):
+    data = read_embeddings(save('{"b": [[1, 2], [3, 4]], "a": [5, 6]}', "f.json"))
+    assert data.subjects.tolist() == ["b", "b", "a"]
+    assert data.embeddings.tolist() == [[1, 2], [3, 4], [5, 6]]
+    with pytest.raises(InputError, match="row 2 .* no embedding"):
+        read_embeddings(save('{"b": [[1, 2]], "a": [], "c": [3, 4]}', "f.json"))
+    for text in ("[1, 2]", '{"embedding": [1, 2]}', "[[1, 2]]"):
+        bare = read_embeddings(save(text, "f.json"), need_subjects=False)
+        assert bare.embeddings.tolist() == [[1, 2]]
+
+
+def test_excel(tmp_path):
+    pytest.importorskip("openpyxl")
+    WIDE.assign(age=[34, 51, None, 20]).to_excel(tmp_path / "one.xlsx", startrow=2)
+    check(read_embeddings(tmp_path / "one.xlsx"))
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        LABELS.to_excel(book, sheet_name="People")
+        WIDE.to_excel(book, sheet_name="Faces")
+    with pytest.raises(InputError, match="'People', 'Faces'.*--columns=sheet="):
+        read_embeddings(tmp_path / "two.xlsx")
+    check(read_embeddings(tmp_path / "two.xlsx", columns={"sheet": "Faces"}))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [((2 * 10**8, 1), "100,000,000"), ((2, 70_000), "65,536"), ((10**8, 128), "32 GiB")],
+)
+def test_an_npy_past_a_limit_is_refused_by_its_header(save, shape, message):
+    header = io.BytesIO()
+    fields = {"descr": "|u1", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, fields)
+    with pytest.raises(InputError, match=f"limit is {message}"):
+        read_embeddings(save(header.getvalue(), "faces.npy"))
 
 
 def claiming(shape):

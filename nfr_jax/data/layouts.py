@@ -78,7 +78,7 @@ def _read(entry: Entry, naming: Naming, needed: tuple[str, ...]) -> Columns:
         if entry.size >= 0:  # It lies in an archive.
             path = Path(folder, Path(entry.name).name)
             path.write_bytes(entry.read())
-        columns = read_table(path, naming, width=64).columns
+        columns = read_table(path, naming, width=64)[1]
     if absent := [name for name in needed if name not in columns]:
         raise InputError(f"{entry.name} has no {absent[0]!r} column.")
     return columns

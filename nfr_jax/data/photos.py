@@ -8,13 +8,15 @@ from ml_collections import ConfigDict
 
 from nfr_jax.atomic import PathLike
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.files.columns import Columns, Contents, Naming, as_dataset, parse_naming
+from nfr_jax.data.files.columns import Columns, Naming, as_dataset
 from nfr_jax.data.files.labels import join_labels
 from nfr_jax.data.files.listing import Entry
 from nfr_jax.data.look_alikes import with_look_alikes
-from nfr_jax.data.selection import kept_attributes, kept_rows
+from nfr_jax.data.selection import kept_attributes, kept_rows, parse_naming
 from nfr_jax.errors import InputError
 from nfr_jax.faces.extract import extract
+
+_NARROWEST = 64  # A label table's numbered columns are an embedding if there are this many.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,8 +44,8 @@ class Photos:
         """With the columns of a label table, if one is named."""
         if not table:
             return self
-        rows = Contents(np.empty((len(self.entries), 0)), self.columns)
-        columns, notes = join_labels(rows, table, naming or {})
+        rows = np.broadcast_to(0, (len(self.entries), _NARROWEST))
+        columns, notes = join_labels((rows, self.columns, []), table, naming or {})
         named = self.has_identities or any(columns["subject"])
         return dataclasses.replace(self.with_columns(columns, *notes), has_identities=named)
 

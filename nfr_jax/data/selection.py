@@ -10,7 +10,7 @@ from nfr_jax import plugins
 from nfr_jax.atomic import PathLike
 from nfr_jax.data.ages import class_names, with_age_classes
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.files.columns import Naming, parse_naming, plain_name
+from nfr_jax.data.files.columns import Naming, plain_name
 from nfr_jax.data.files.embeddings import checked_subjects, is_embeddings_file, read_embeddings
 from nfr_jax.data.look_alikes import with_look_alikes
 from nfr_jax.data.people import sample_rows
@@ -46,6 +46,14 @@ def data_config() -> ConfigDict:
             "female_names": "",
         }
     )
+
+
+def parse_naming(text: str) -> Naming:
+    """`data.columns` or `--columns`, such as `subject=name,embedding=vec`, as a mapping."""
+    pairs = [pair.partition("=") for pair in text.split(",") if pair.strip()]
+    if not all(name.strip() and column.strip() for name, _, column in pairs):
+        raise InputError(f"Name columns as in --columns=subject=name,embedding=vec, not {text!r}.")
+    return {name.strip(): column.strip() for name, _, column in pairs}
 
 
 def load_dataset(config: ConfigDict) -> Dataset:

@@ -8,9 +8,8 @@ from nfr_jax.atomic import check_output
 from nfr_jax.cli.usage import Reply
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.file_or_folder import read_input
-from nfr_jax.data.files.columns import parse_naming
 from nfr_jax.data.files.embeddings import check_ending, is_embeddings_file, write_embeddings
-from nfr_jax.data.selection import as_configured, read_or_group
+from nfr_jax.data.selection import as_configured, parse_naming, read_or_group
 from nfr_jax.text import printable
 
 

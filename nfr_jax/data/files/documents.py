@@ -6,25 +6,25 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from nfr_jax.data.files.columns import Naming, is_number, known_names, plain_name
+from nfr_jax.data.files.columns import NUMBER, Naming, plain_name
 from nfr_jax.data.files.delimited import Rows, read_delimited
 from nfr_jax.data.files.listing import IMAGE_NAME
-from nfr_jax.errors import InputError, unknown
+from nfr_jax.errors import InputError
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # as in a CSV
 
 
-def read_json(path: Path, naming: Naming) -> Rows:
+def read_json(path: Path, known: set[str]) -> Rows:
     """Records or vectors; columns under known names; or people or images, each with theirs."""
-    text = path.read_text("utf-8-sig")
-    if path.suffix.lower() == ".json":
-        data = _DECODER.decode(text)
-    else:
-        data = [_DECODER.decode(line) for line in text.split("\n") if line.strip()]
+    text = path.read_text("utf-8-sig").rstrip()
+    if path.suffix.lower() == ".jsonl":  # As one list, so that an error names its true line.
+        text = "[" + "\n".join(line.strip() and f"{line}," for line in text.split("\n"))[:-1] + "]"
+    data = _DECODER.decode(text)
     if isinstance(data, list):
         records = _records(data)
-    elif known_names(naming) & set(map(plain_name, data)):
-        one_row = not all(isinstance(value, list | dict) for value in data.values())
+    elif known & set(map(plain_name, data)):
+        bare = len(data) == 1 and len(_records(*data.values())) == 1  # {"embedding": [1, 2]}
+        one_row = bare or not all(isinstance(value, list | dict) for value in data.values())
         records = [data] if one_row else pd.DataFrame(data, dtype=object).to_dict("records")
     else:
         key = "image" if all(map(IMAGE_NAME.fullmatch, data)) else "subject"
@@ -33,18 +33,16 @@ def read_json(path: Path, naming: Naming) -> Rows:
     return batch.schema.names, iter([batch])
 
 
-def read_excel(path: Path, naming: Naming) -> Rows:
+def read_excel(path: Path, known: set[str], naming: Naming) -> Rows:
     """The one sheet with cells, or the named one, read as the CSV file that it would save to."""
     sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="calamine")
     filled = [name for name, sheet in sheets.items() if sheet.size]
-    if len(filled) != 1 and "sheet" not in naming:
+    if (name := naming.get("sheet", filled[0] if len(filled) == 1 else "")) not in filled:
         raise InputError(f"{path} has the sheets {filled}. Choose with --columns=sheet=NAME.")
-    if (name := naming.get("sheet") or filled[0]) not in filled:
-        raise unknown("sheet", name, filled)
-    return read_delimited(path, naming, sheets[name].to_csv(sep="\t", header=False, index=False))
+    return read_delimited(path, known, sheets[name].to_csv(sep="\t", header=False, index=False))
 
 
 def _records(value: object) -> list[dict]:
-    if not isinstance(value, list) or (value and is_number(str(value[0]))):
+    if not isinstance(value, list) or (value and NUMBER.fullmatch(str(value[0]))):
         value = [value]
     return [item if isinstance(item, dict) else {"embedding": item} for item in value or [None]]

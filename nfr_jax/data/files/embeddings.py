@@ -6,10 +6,8 @@ import numpy as np
 
 from nfr_jax.atomic import PathLike
 from nfr_jax.data.dataset import Dataset, as_embeddings
-from nfr_jax.data.files import columns as names
-from nfr_jax.data.files.columns import ROLES, Contents, Naming, tidy
+from nfr_jax.data.files.columns import NAME_IT, ROLES, Naming, as_dataset, standard_names, tidy
 from nfr_jax.data.files.labels import join_labels
-from nfr_jax.data.files.limits import check_size
 from nfr_jax.data.files.npz import read_array, read_arrays, write_arrays
 from nfr_jax.errors import InputError, reading
 
@@ -37,13 +35,13 @@ def read_embeddings(
         columns: which column or array is which, as in `{"subject": "name", "embedding": "vec"}`.
         need_subjects: if false, rows without a subject are read, and their subject is "".
     """
-    path, naming = Path(path).expanduser(), columns or {}
+    path, naming = Path(path).expanduser(), {new: str(old) for new, old in (columns or {}).items()}
     table = labels or _table_beside(path)
+    # Positions name the columns of the label table, if there is one.
     own = {new: old for new, old in naming.items() if not (table and old.startswith("#"))}
-    data = _read_file(path, own)
-    data = data._replace(values=_checked(data.values, path))
-    found, notes = join_labels(data, table, naming, data.values.shape[1])
-    dataset = names.as_dataset(data.values, found, [*data.notes, *notes])
+    values, found, header, left_out = _read_file(path, own)
+    found, notes = join_labels((values := _checked(values, path), found, header), table, naming)
+    dataset = as_dataset(values, found, left_out + notes)
     return checked_subjects(dataset, path) if need_subjects else dataset
 
 
@@ -57,8 +55,7 @@ def checked_subjects(dataset: Dataset, path: PathLike) -> Dataset:
             f"Its labels are: {', '.join(dataset.attributes)[:200] or 'none'}."
         )
     if empty.size:
-        more = f", nor have {empty.size - 1:,} more" if empty.size > 1 else ""
-        raise InputError(f"{path}: row {empty[0] + 1} (counted from 1) has no subject{more}.")
+        raise InputError(f"{path}: row {empty[0] + 1} (counted from 1) has no subject.")
     return dataset
 
 
@@ -83,39 +80,36 @@ def check_ending(path: PathLike) -> None:
         raise InputError(f"Embeddings are written as .npz, so {path} must end in .npz.")
 
 
-def _read_file(path: Path, naming: Naming) -> Contents:
-    suffix = path.suffix.lower()
-    if suffix == ".npy":
-        return Contents(read_array(path), {})
+def _read_file(path: Path, naming: Naming) -> tuple[np.ndarray, dict, list[str], list[str]]:
+    """The file's `Contents`, and notes on what is left out."""
+    if (suffix := path.suffix.lower()) == ".npy":
+        return read_array(path), {}, [], []
     with reading(path, "embeddings"):
-        if suffix == ".npz":
-            return _split_arrays(read_arrays(path), path, naming)
         if suffix not in SUFFIXES:
             raise InputError(f"{path} is no embeddings file: those end in {', '.join(SUFFIXES)}.")
+        if suffix == ".npz":
+            return _split_arrays(read_arrays(path), path, naming)
     from nfr_jax.data.files.tables import read_table  # pyarrow is slow to import
 
-    return read_table(path, naming)
+    return *read_table(path, naming), []
 
 
-def _split_arrays(stored: dict[str, np.ndarray], path: Path, naming: Naming) -> Contents:
-    arrays = dict(zip(names.standard_names(stored, path, naming), stored.values(), strict=True))
-    arrays.pop("", None)
+def _split_arrays(stored: dict[str, np.ndarray], path: Path, naming: Naming) -> tuple:
+    arrays = dict(zip(standard_names(stored, path, naming), stored.values(), strict=True))
     matrices = [name for name, array in arrays.items() if array.ndim == 2 and array.shape[1] > 1]
-    found = ["embedding"] if "embedding" in arrays else matrices or list(arrays)
-    if len(found) != 1:
-        raise names.choose_embedding(path, f"holds the arrays {str(list(stored))[:200]}")
-    values = arrays.pop(found[0])
-    count, columns, notes = len(np.atleast_2d(values)), {}, []
-    for name, array in arrays.items():
-        if array.shape in ((count,), (count, 1)) or (array.size == 1 and name in names.OF_FILE):
-            columns[name] = tidy(name, array.ravel())
-        elif array.size == 1 and name in ROLES and (count == 1 or not array.ndim):
-            columns[name] = np.repeat(tidy(name, array.ravel()), count)
+    if len(found := ["embedding"] if "embedding" in arrays else matrices or list(arrays)) != 1:
+        raise InputError(f"{path} holds the arrays {str(list(stored))[:200]}. {NAME_IT}")
+    count, columns, notes = len(np.atleast_2d(values := arrays.pop(found[0]))), {}, []
+    for name, array in ((name, array) for name, array in arrays.items() if name):
+        one_for_all = array.size == 1 and name in ROLES and (name == "extractor" or not array.ndim)
+        if one_for_all or array.shape in ((count,), (count, 1)):
+            cells = tidy(name, array.ravel())
+            columns[name] = cells.repeat(count) if one_for_all and name != "extractor" else cells
         elif name in ROLES or (array.ndim == 1 and array.dtype.kind in "SU"):
             raise InputError(f"{path}: {name!r} has shape {array.shape} for {count:,} embeddings.")
         else:
             notes.append(f"The array {name!r} of {path.name} is not one label a row; left out.")
-    return Contents(values, columns, list(stored), notes)
+    return values, columns, list(stored), notes
 
 
 def _checked(values: np.ndarray, path: Path) -> np.ndarray:
@@ -125,7 +119,6 @@ def _checked(values: np.ndarray, path: Path) -> np.ndarray:
         values = values[:, 0]
     if not values.ndim or not values.size:
         raise InputError(f"{path} has no rows of embeddings: their shape is {values.shape}.")
-    check_size(path, size=4 * values.size, rows=len(values))
     try:
         return np.ascontiguousarray(as_embeddings(values))
     except InputError as error:
@@ -133,9 +126,8 @@ def _checked(values: np.ndarray, path: Path) -> np.ndarray:
 
 
 def _table_beside(path: Path) -> Path | None:
-    if path.suffix.lower() != ".npy":
-        return None
-    found = [table for table in map(path.with_suffix, TABLE_SUFFIXES) if table.is_file()]
+    suffixes = TABLE_SUFFIXES if path.suffix.lower() == ".npy" else ()
+    found = [table for table in map(path.with_suffix, suffixes) if table.is_file()]
     if len(found) > 1:
         raise InputError(f"Both {found[0]} and {found[1]} could label {path}: choose by --labels.")
     return next(iter(found), None)

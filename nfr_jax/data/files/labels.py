@@ -1,54 +1,52 @@
 """Joins a label table to rows: on the column that holds their images or subjects, or by order."""
 
-import itertools
 import posixpath
 from pathlib import Path
 
 import numpy as np
 
 from nfr_jax.atomic import PathLike
-from nfr_jax.data.files import columns as names
-from nfr_jax.data.files.columns import ROLES, Columns, Naming, is_number, plain_name, tidy
+from nfr_jax.data.files import columns
+from nfr_jax.data.files.columns import NUMBER, ROLES, Columns, Contents, Naming, plain_name, tidy
 from nfr_jax.data.files.listing import IMAGE_NAME
-from nfr_jax.errors import InputError
+from nfr_jax.errors import InputError, unknown
 
+_Match = tuple[str, str, np.ndarray]  # the data's key, the table's column, and each row's place
 _BY_POSITION = "name every column by its position, as in --columns=image=#1,subject=#2"
 
 
-def join_labels(
-    data: names.Contents, file: PathLike | None, naming: Naming, width: int = 64
-) -> tuple[Columns, list[str]]:
+def join_labels(data: Contents, file: PathLike | None, naming: Naming) -> tuple[Columns, list[str]]:
     """The data's columns with those of the table in `file`, whose values win, and notes."""
-    if not file:
-        names.check_naming(naming, data.header)
-        return data.columns, []
-    from nfr_jax.data.files.tables import read_table  # pyarrow is slow to import
+    (values, joined, header), path = data, Path(file or "").expanduser()
+    if file:
+        from nfr_jax.data.files.tables import read_table  # pyarrow is slow to import
 
-    path = Path(file).expanduser()
-    (values, table, header, _), count = read_table(path, naming, width), len(data.values)
-    names.check_naming(naming, [*data.header, *header])
-    if any(map(names.POSITION.fullmatch, table)):
+        lines, table, names = read_table(path, naming, values.shape[1])
+        header = header + names
+    if absent := columns.renames(naming).keys() - (held := set(map(plain_name, header))):
+        raise InputError(str(unknown("column", min(absent), held))[:300])
+    if not file:
+        return joined, []
+    if any(map(columns.POSITION.fullmatch, table)):
         raise InputError(f"{path} has no header: {_BY_POSITION}.")
-    keys = {
-        key: data.columns[key] for key in ("image", "subject") if any(data.columns.get(key, ""))
-    }
-    key, name, rows = _find_key({} if naming.get("join") == "order" else keys, table, path)
-    if not key and len(values) != count:
-        raise InputError(
-            f"{path} has {len(values):,} rows for {count:,} embeddings, and no column with their "
-            f"images or subjects. If it has no header, {_BY_POSITION}."
-        )
+    count = len(values)
+    keys = [key for key in ("image", "subject") if any(joined.get(key, ""))]
+    match = None if naming.get("join") == "order" else _find_key(keys, joined, table, path)
+    key, name, rows = match or ("", "", np.arange(count))
     labels = {other: tidy(other, table[other]) for other in table if other not in (name, "index")}
+    if key and np.array_equal(joined[key], table[name]):  # Each row has its own, repeats included.
+        rows = np.arange(count)
+    elif key:
+        labels.pop("image", None)  # It would be one of the person's images, not each row's own.
+        _check_one_value(key, table[name], labels, path)
+    elif len(lines) != count:
+        fault = f"has {len(lines):,} rows for {count:,} embeddings, and no column that is their key"
+        raise InputError(f"{path} {fault}. If it has no header, {_BY_POSITION}.")
     if not labels:
         raise InputError(f"{path} has no column of labels.")
-    if not key or np.array_equal(keys[key], table[name]):
-        rows = np.arange(count)
-    else:
-        _check_one_value(key, table[name], labels, path)
-    joined = dict(data.columns)
     for other, cells in labels.items():
-        cells = np.where(rows < 0, "", cells[rows])
-        joined[other] = np.where(cells == "", joined.get(other, ""), cells)
+        known = (rows >= 0) & (cells[rows] != "")
+        joined = joined | {other: np.where(known, cells[rows], joined.get(other, ""))}
     notes = {
         f"{path.name} is joined to the data by row order.": not key,
         f"{path.name} is joined on {name!r}, which holds the data's {key}s.": name != key,
@@ -57,76 +55,83 @@ def join_labels(
     return joined, [note for note, applies in notes.items() if applies]
 
 
-def _find_key(keys: Columns, table: Columns, path: Path) -> tuple[str, str, np.ndarray]:
-    """The data's key, the table's column for it, and each row's place there or -1."""
-    doubts = []
-    for key, ours in keys.items():
-        wanted, sure = set(ours.tolist()) - {""}, {}
-        stems = {_shortened(cell, 1, False) for cell in wanted}
+def _find_key(keys: list[str], data: Columns, table: Columns, path: Path) -> _Match | None:
+    """None only if no column could be a key. One that has the key's own name has no rivals."""
+    doubts = {}  # with how many values match
+    for key in keys:
+        wanted, sure = set(data[key].tolist()) - {""}, []
+        stems = set() if key in table else {_spellings(cell)[-1] for cell in wanted}
         for name in [key] if key in table else [name for name in table if name not in ROLES]:
             held = set(table[name].tolist()) - {""}
-            numbers = all(map(is_number, held))
+            numbers = all(map(NUMBER.fullmatch, held))
             if numbers and name == "index":
                 continue
-            near = not stems.isdisjoint(_shortened(cell, 1, False) for cell in held)
-            rows = _positions(*_spelled_alike(ours, table[name], key)) if near else np.array([-1])
-            shared, sizes = len(set(rows.tolist()) - {-1}), (len(wanted), len(held))
+            near = name == key or not stems.isdisjoint(_spellings(cell)[-1] for cell in held)
+            rows = _places(data[key], table[name], key) if near else np.array([-1])
+            shared = np.count_nonzero(np.bincount(rows[rows >= 0]))
             # Ages and row numbers meet numbered subjects by chance, so numbers must match in full.
-            if shared and (name == key or shared >= (max(sizes) if numbers else min(sizes) / 2)):
-                sure[name] = rows
-            elif (
-                name == key
-                or (shared and not numbers)
-                or (key == "image" and any(map(IMAGE_NAME.fullmatch, held)))
-                or (len(held) >= len(wanted) and name.endswith(("id", "name")))
-                or (len(held) >= len(wanted) > 3 and (shared or not numbers))
-            ):
-                doubts.append(
+            enough = max(len(wanted), len(held)) if numbers else min(len(wanted), len(held)) / 2
+            if shared and (name == key or shared >= enough):
+                sure.append((key, name, rows))
+            elif name == key or _looks_like(key, name, held, len(wanted), int(shared)):
+                doubt = (
                     f"{name!r} of {path} looks like a key, but matches {shared:,} of the data's "
                     f"{len(wanted):,} {key}s: it has {min(held, default='')!r} where the data has "
                     f"{min(wanted)!r}. If it is the key, mend it or add --columns={key}={name}"
                 )
-        for name, rows in sure.items():
-            if name != key and name in map(plain_name, wanted):
-                raise InputError(f"{path} has no header: {_BY_POSITION}.")
-            if not all(np.array_equal(rows, other) for other in sure.values()):
-                raise InputError(f"{path} has {key}s in {list(sure)}. Add --columns={key}=NAME.")
-            return key, name, rows
+                doubts[doubt] = shared
+        if len(names := [name for _, name, _ in sure]) > 1:
+            raise InputError(f"{path} has {key}s in {names}. Choose with --columns={key}=NAME.")
+        if names and names[0] != key and names[0] in map(plain_name, wanted):
+            raise InputError(f"{path} has no header: {_BY_POSITION}.")
+        if sure:
+            return sure[0]
         if key in table:
             break
     if doubts:
-        raise InputError(f"{doubts[0]}; to join by row order, add --columns=join=order.")
-    return "", "", np.array([-1])
+        likeliest = max(doubts, key=doubts.__getitem__)
+        raise InputError(f"{likeliest}; to join by row order, add --columns=join=order.")
+    return None
+
+
+def _looks_like(key: str, name: str, held: set[str], wanted: int, shared: int) -> bool:
+    """Whether a column of which too little matches may be meant as the key all the same."""
+    is_text, is_varied = not all(map(NUMBER.fullmatch, held)), len(held) >= wanted
+    if (is_text and shared) or (key == "image" and any(map(IMAGE_NAME.fullmatch, held))):
+        return True
+    return is_varied and (name.endswith(("id", "name")) or (wanted if is_text else shared) > 3)
 
 
 def _check_one_value(key: str, cells: np.ndarray, labels: Columns, path: Path) -> None:
-    if key == "subject":
-        labels.pop("image", None)  # one of the person's images, not each row's own
-    first = _positions(cells.tolist(), cells.tolist())
+    if len(set(keys := cells.tolist())) == len(keys):
+        return
+    first = _first_places(keys, keys)
     for name, values in labels.items():
-        for row in np.flatnonzero((values != values[first]) & (first >= 0))[:1]:
-            both = f"{str(values[first[row]])!r} and {str(values[row])!r}"
-            raise InputError(f"{path} gives {key} {str(cells[row])!r} both {both} as {name!r}.")
+        if (rows := np.flatnonzero((values != values[first]) & (first >= 0))).size:
+            both = f"both '{values[first[rows[0]]]}' and '{values[rows[0]]}'"
+            raise InputError(f"{path} gives {key} '{cells[rows[0]]}' {both} as {name!r}.")
 
 
-def _spelled_alike(ours: np.ndarray, theirs: np.ndarray, key: str) -> tuple[list[str], list[str]]:
-    """Both sides spelled alike. If no image matches, all lose leading folders or endings."""
+def _places(ours: np.ndarray, theirs: np.ndarray, key: str) -> np.ndarray:
+    """Where each of `ours` first is in `theirs`, or -1. Images are shortened until some match."""
     left, right = ([cell.replace("\\", "/") for cell in side.tolist()] for side in (ours, theirs))
-    if key != "image" or not set(left).isdisjoint(right):
-        return left, right
-    for ending, parts in itertools.product((True, False), (2, 1)):
-        short = [[_shortened(cell, parts, ending) for cell in side] for side in (left, right)]
-        distinct = [len(set(side)) for side in short] == [len(set(left)), len(set(right))]
-        if distinct and not set(short[0]).isdisjoint(short[1]):
-            return short[0], short[1]
-    return left, right
+    if key == "image" and set(left).isdisjoint(right):
+        sizes = len(set(left)), len(set(right))
+        short = (zip(*map(_spellings, side), strict=True) for side in (left, right))
+        for one, other in zip(*short, strict=True):
+            if (len(set(one)), len(set(other))) == sizes and not set(one).isdisjoint(other):
+                left, right = list(one), list(other)
+                break
+    return _first_places(left, right)
 
 
-def _positions(wanted: list[str], keys: list[str]) -> np.ndarray:
-    first = {key: row for row, key in reversed(list(enumerate(keys))) if key}
-    return np.array([first.get(key, -1) for key in wanted])
+def _first_places(wanted: list[str], cells: list[str]) -> np.ndarray:
+    first = {cell: row for row, cell in reversed(list(enumerate(cells))) if cell}
+    return np.array([first.get(cell, -1) for cell in wanted])
 
 
-def _shortened(name: str, parts: int, ending: bool) -> str:
-    kept = "/".join(name.replace("\\", "/").split("/")[-parts:])
-    return kept if ending else posixpath.splitext(kept)[0]
+def _spellings(image: str) -> tuple[str, ...]:
+    """With its last folder, and without; then both without the ending."""
+    parts = image.replace("\\", "/").split("/")
+    names = "/".join(parts[-2:]), parts[-1]
+    return *names, *(posixpath.splitext(name)[0] for name in names)

@@ -59,11 +59,11 @@ def _read_checked(file: IO[bytes], stored: int, path: Path, name: str) -> np.nda
             "Save text with .astype(str) and embeddings with np.stack."
         )
     size = math.prod(shape) * max(dtype.itemsize, 1)
-    check_size(path, size=size, rows=shape[0] if shape else 0)
-    if path.suffix.lower() == ".npy" or name.lower() in ROLES["embedding"]:
-        check_size(path, size=4 * math.prod(shape))  # as float32
-        if shape and shape[-1] > MAX_WIDTH:
-            raise InputError(f"{path} has {shape[-1]:,} values a row; the limit is {MAX_WIDTH:,}.")
+    as_floats = 4 * math.prod(shape) if len(shape) > 1 else 0
+    check_size(path, size=max(size, as_floats), rows=shape[0] if shape else 0)
+    is_embeddings = path.suffix.lower() == ".npy" or name.lower() in ROLES["embedding"]
+    if is_embeddings and shape and shape[-1] > MAX_WIDTH:
+        raise InputError(f"{path} has {shape[-1]:,} values per row; the limit is {MAX_WIDTH:,}.")
     if dtype.itemsize and size > stored - file.tell():
         raise InputError(f"{path} is cut short: {name!r} claims shape {shape} in {stored:,} bytes.")
     file.seek(0)

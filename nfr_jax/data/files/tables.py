@@ -1,6 +1,5 @@
 """Tables of embeddings or labels, read a batch at a time so that their text is never all held."""
 
-import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -12,59 +11,56 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from nfr_jax.data.files import dimensions
-from nfr_jax.data.files.columns import Contents, Naming, plain_name, standard_names, tidy
+from nfr_jax.data.files import columns, dimensions
+from nfr_jax.data.files.columns import Columns, Contents, Naming, plain_name, tidy
 from nfr_jax.data.files.delimited import Rows, read_delimited
 from nfr_jax.data.files.limits import MAX_DOCUMENT, MAX_LABEL, check_size
 from nfr_jax.errors import InputError, reading
 
-_JSON, _EXCEL = (".json", ".jsonl"), (".xlsx", ".xls", ".ods")
 _INDEX = re.compile(r"|index|level_0|unnamed:_[\d.]+|__index_level_\d+__")
 
 
 def read_table(path: Path, naming: Naming, width: int = 0) -> Contents:
-    """A table of embeddings, or with `width` a table of labels for embeddings that wide.
-
-    Labels keep their spelling and a label table its index, since either may be the key of a join.
-    """
+    """A table of embeddings or, given their `width`, of labels with their index and spelling."""
     named = plain_name(naming.get("embedding", ""))
-    if dimensions.NUMBERED.fullmatch(named):  # It stays a member of its run.
+    if dimensions.NUMBERED.fullmatch(named):  # It keeps its name, and so its place in a run.
         naming = {new: old for new, old in naming.items() if new != "embedding"}
     else:
         named = "embedding"
     with reading(path, "a table"):
         header, rows = _open(path, naming)
+        if (first := next(rows := filter(len, rows), None)) is None:
+            raise InputError(f"{path} has no rows.")
         if _INDEX.fullmatch(plain_name(header[0])) and "index" not in map(plain_name, header):
             header[0] = "index"  # so that it can be named, or be a key
-        names = standard_names(header, path, naming)
-        if (first := next(filled := filter(len, rows), None)) is None:
-            raise InputError(f"{path} has no rows.")
-        batches = (batch.rename_columns(names) for batch in itertools.chain([first], filled))
-        found, chosen = dimensions.candidates(first.rename_columns(names)), []
-        labels = [name for name in names if not _INDEX.fullmatch(name)]
-        if not width and labels in (["#1"], ["0"]):  # one vector, a value a line
-            return Contents(_read(batches, labels, [], path, False).values.T, {}, header)
+        names = columns.standard_names(header, path, naming)
+        batches = (batch.rename_columns(names) for batch in itertools.chain([first], rows))
+        labels = [
+            name for name in names if not _INDEX.fullmatch(name) or (width and name == "index")
+        ]
+        if not width and labels in dimensions.BARE:  # one vector, with a value per line
+            return _read(batches, labels, [], path)[0].T, {}, header
+        found, chosen = dimensions.candidates(first.rename_columns(names)), list[str]()
         if not width:
-            width, chosen = dimensions.choose(found, named, header, path)
-        elif "index" in names:
-            labels.append("index")
-        taken = {name for size, run in found if size >= width or not run[1:] for name in run}
-        taken |= {
-            names[i] for i, field in enumerate(first.schema) if pa.types.is_nested(field.type)
+            width, chosen = dimensions.choose(found, named, path)
+        vectors = {
+            name for size, group in found if size >= width or not group[1:] for name in group
         }
-        labels = [name for name in labels if name not in taken]
-        return _read(batches, chosen, labels, path, len(chosen) == 1)._replace(header=header)
+        return *_read(
+            batches, chosen, [name for name in labels if name not in vectors], path
+        ), header
 
 
 def _open(path: Path, naming: Naming) -> Rows:
-    check_size(path, size=path.stat().st_size)
-    if (suffix := path.suffix.lower()) in _JSON + _EXCEL:
+    suffix, known = path.suffix.lower(), set(columns.renames(naming)).union(*columns.ROLES.values())
+    if suffix in (".json", ".jsonl", ".xlsx", ".xls", ".ods"):
         from nfr_jax.data.files.documents import read_excel, read_json  # pandas is slow to import
 
         check_size(path, size=path.stat().st_size, limit=MAX_DOCUMENT)
-        return (read_json if suffix in _JSON else read_excel)(path, naming)
+        return read_json(path, known) if "json" in suffix else read_excel(path, known, naming)
+    check_size(path, size=path.stat().st_size)
     if suffix != ".parquet":
-        return read_delimited(path, naming)
+        return read_delimited(path, known)
     file = pyarrow.parquet.ParquetFile(path)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     check_size(path, size=sum(g.total_byte_size for g in groups), rows=file.metadata.num_rows)
@@ -72,45 +68,40 @@ def _open(path: Path, naming: Naming) -> Rows:
 
 
 def _read(
-    batches: Iterator[pa.RecordBatch], names: list[str], labels: list[str], path: Path, arrays: bool
-) -> Contents:
-    blocks: list[np.ndarray] = []
-    parts: dict[str, list[np.ndarray]] = {name: [] for name in labels}
-    rows = 0
-    for batch in _one_ahead(batches):
-        refuse = functools.partial(_refusal, path, rows)
-        if arrays:
-            blocks.append(dimensions.parse_arrays(batch[names[0]], refuse))
-        else:
-            blocks.append(dimensions.parse_columns(batch, names, refuse))
-        if (width := blocks[-1].shape[1]) != blocks[0].shape[1]:
-            raise refuse(0, f"has {width} values where the first has {blocks[0].shape[1]}")
-        for name in labels:
-            cells = _labels(batch[name], name, refuse)
-            parts[name].append(tidy(name if names else "subject", cells))
-        rows += len(batch)
-        check_size(path, size=4 * rows * width, rows=rows)
-    values = np.concatenate(blocks, out=np.empty((rows, width), np.float32))
-    return Contents(values, {name: np.concatenate(part) for name, part in parts.items()})
-
-
-def _one_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Cuts the next batch on another core while the caller converts this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
+    rows: Iterator, names: list[str], labels: list[str], path: Path
+) -> tuple[np.ndarray, Columns]:
+    blocks, parts, count = [], [], 0
+    with ThreadPoolExecutor(1) as pool:  # It cuts the next batch while this one is converted.
+        coming = pool.submit(next, rows, None)
         while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
+            coming = pool.submit(next, rows, None)
+            try:
+                blocks.append(dimensions.parse(batch, names))
+                parts.append([tidy(n if names else "subject", _cells(batch, n)) for n in labels])
+                if (width := blocks[-1].shape[1]) != (usual := blocks[0].shape[1]):
+                    raise dimensions.BadRow(0, f"has {width} values where the first has {usual}")
+            except dimensions.BadRow as bad:
+                row, fault = bad.args
+                raise InputError(
+                    f"{path}: row {count + row + 1} (counted from 1) {fault}."
+                ) from None
+            count += len(batch)
+            check_size(path, size=4 * count * width, rows=count)
+    values = np.concatenate(blocks, out=np.empty((count, width), np.float32))
+    if names and count > 3 and _ends_in_total(values):
+        raise InputError(f"{path}: the last row is the total of the others. Remove it.")
+    return values, dict(zip(labels, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
 
-def _labels(cells: pa.Array, name: str, refuse: dimensions.Refusal) -> np.ndarray:
-    if pa.types.is_floating(cells.type):
-        return cells.to_numpy(zero_copy_only=False)
-    text = pc.cast(cells, pa.string()).fill_null("")
+def _ends_in_total(values: np.ndarray) -> bool:
+    with np.errstate(all="ignore"):  # Rows that are not finite are refused later, by number.
+        return np.abs(values[:-1].sum(0) - values[-1]).max() < np.abs(values[-1]).max() / 100
+
+
+def _cells(batch: pa.RecordBatch, name: str) -> np.ndarray:
+    if pa.types.is_floating(batch[name].type):
+        return batch[name].to_numpy(zero_copy_only=False)
+    text = pc.cast(batch[name], pa.string()).fill_null("")
     if (row := pc.index(pc.greater(pc.utf8_length(text), MAX_LABEL), True).as_py()) >= 0:
-        raise refuse(row, f"has over {MAX_LABEL} characters in {name!r}, too many for a label")
+        raise dimensions.BadRow(row, f"has over {MAX_LABEL} characters in the label {name!r}")
     return np.array(text.to_pylist(), str)
-
-
-def _refusal(path: Path, offset: int, row: int, fault: str) -> InputError:
-    return InputError(f"{path}: row {offset + row + 1} (counted from 1) {fault}.")
