@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import isotonic_regression
 
-from nfr_jax.enlargement.moments import image_weights, person_means, second_moment
+from nfr_jax.enlargement.moments import image_weights, image_worth, person_means, second_moment
 from nfr_jax.errors import InputError
 
 MIN_AXES = 4
@@ -33,6 +33,15 @@ class Discriminant(NamedTuple):
     unseen_ratios: np.ndarray
 
 
+class _Scatter(NamedTuple):
+    """Sums over some people. Those of several folds add up, so the rows are read only once."""
+
+    total: np.ndarray  # about the overall mean, each image weighted by its worth
+    worth: float
+    within: np.ndarray  # about each person's mean
+    freedom: int  # the degrees of freedom of `within`
+
+
 class Budget(NamedTuple):
     """How much `separation` to keep: `share` of the most there is, but no more than `ample`."""
 
@@ -46,13 +55,13 @@ STRICT = Budget(share=0.655, ample=3.0)
 
 def fit_discriminant(rows: np.ndarray, people: np.ndarray) -> Discriminant:
     """Linear discriminant analysis of identities, within the directions in which rows vary."""
-    weights = image_weights(people)
-    mean = weights @ rows
-    rows = rows - mean
-    span = _varying_directions(second_moment(rows, weights))
-    rows = rows @ span
-    ratios, axes = _solve(rows, people)
-    return Discriminant(mean, span @ axes / np.sqrt(ratios), ratios, _unseen_ratios(rows, people))
+    mean = image_weights(people) @ rows
+    masks = (people % FOLDS == fold for fold in range(FOLDS))
+    folds = [_scatter(rows[mask] - mean, people[mask]) for mask in masks]
+    everybody = _joined(folds)
+    span = _varying_directions(everybody.total / everybody.worth)
+    ratios, axes = _solve(everybody, span)
+    return Discriminant(mean, axes / np.sqrt(ratios), ratios, _unseen_ratios(folds, span))
 
 
 def separation(ratios: np.ndarray) -> np.ndarray:
@@ -108,36 +117,37 @@ def _varying_directions(covariance: np.ndarray) -> np.ndarray:
     return span[:, -MAX_AXES:]
 
 
-def _within_scatter(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, int]:
-    """The scatter of images about their person's mean, and its degrees of freedom."""
-    means = person_means(rows, people)
+def _scatter(rows: np.ndarray, people: np.ndarray) -> _Scatter:
+    worth, means = image_worth(people), person_means(rows, people)
     residuals = rows - means[np.unique(people, return_inverse=True)[1]]
-    return residuals.T @ residuals, len(rows) - len(means)
+    within = residuals.T @ residuals
+    return _Scatter(second_moment(rows, worth), worth.sum(), within, len(rows) - len(means))
 
 
-def _solve(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ratios, and their axes scaled to unit within-person variance."""
-    width = rows.shape[1]
-    total = second_moment(rows, image_weights(people))
-    scatter, freedom = _within_scatter(rows, people)
-    within = scatter / max(freedom, 1)
+def _joined(folds: list[_Scatter]) -> _Scatter:
+    return _Scatter._make(sum(field) for field in zip(*folds, strict=True))
+
+
+def _solve(scatter: _Scatter, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ratios within `span`, and their axes scaled to unit within-person variance."""
+    width, freedom = span.shape[1], scatter.freedom
+    total = span.T @ scatter.total @ span / scatter.worth
+    within = span.T @ scatter.within @ span / max(freedom, 1)
     level = max(np.trace(within), 1e-3 * np.trace(total)) / width
     # The face model was trained for plain distances, so the within-person covariance is shrunk
     # towards a sphere: by half, and by more when there are few images to estimate it from.
     trust = (1 - WITHIN_SHRINKAGE) * freedom / (freedom + width)
     ratios, axes = eigh(total, trust * within + (1 - trust) * level * np.eye(width))
-    return ratios[::-1], axes[:, ::-1]
+    return ratios[::-1], span @ axes[:, ::-1]
 
 
-def _unseen_ratios(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
+def _unseen_ratios(folds: list[_Scatter], span: np.ndarray) -> np.ndarray:
     """Cross-validated ratios, smoothed so that they never rise."""
-    weights = image_weights(people)
-    total, within = np.zeros((2, rows.shape[1]))
-    for fold in range(FOLDS):
-        unseen = people % FOLDS == fold
-        projected = rows[unseen] @ _solve(rows[~unseen], people[~unseen])[1]
-        total += weights[unseen] @ projected**2
-        within += np.diag(_within_scatter(projected, people[unseen])[0])
-    within /= len(rows) - (people[-1] + 1)
+    everybody = _joined(folds)
+    total, within = np.zeros((2, span.shape[1]))
+    for number, unseen in enumerate(folds):
+        _, axes = _solve(_joined(folds[:number] + folds[number + 1 :]), span)
+        total += np.sum(unseen.total @ axes * axes, axis=0) / everybody.worth
+        within += np.sum(unseen.within @ axes * axes, axis=0) / everybody.freedom
     ratios = total / np.maximum(within, 1e-3 * total)
     return np.maximum(isotonic_regression(ratios, increasing=False).x, 1.01)

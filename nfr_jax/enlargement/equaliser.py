@@ -54,7 +54,7 @@ def fit_equaliser(
             f"rank must be from 2 to {len(ratios) - demographic} for these embeddings, not {rank}."
         )
 
-    rows = (rows - mean) @ axes
+    rows = rows @ axes - mean @ axes
     gate = fit_gate(rng, rows, people, demographic)
     if gate.wide:  # attributes lie on all axes, so dropping ordinary ones would hide nothing
         dropped = discriminant.count_outstanding(unseen_ratios)
