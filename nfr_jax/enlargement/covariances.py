@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import isotonic_regression
 
-from nfr_jax.enlargement.moments import image_weights, matrix_power, second_moment
+from nfr_jax.enlargement.moments import matrix_power, mean_weights, second_moment
 
 FOLDS = 12
 MIN_POWER = 1.03  # a contrast whose squared norm is below this many times its noise's is dropped
@@ -21,7 +21,7 @@ def part_covariances(
     rows: np.ndarray, people: np.ndarray, shares: np.ndarray, part_weights: np.ndarray
 ) -> np.ndarray:
     """(parts, width, width). `part_weights` is (parts, n), and averages the rows of each part."""
-    weights = image_weights(people)
+    weights = mean_weights(people)
     root = matrix_power(second_moment(rows, weights), 0.5, floor=1e-3)
     features = _uncorrelated(shares, weights)
     contrasts = _contrasts(rows @ np.linalg.inv(root), people, features)
@@ -45,7 +45,7 @@ def _contrasts(rows: np.ndarray, people: np.ndarray, features: np.ndarray) -> np
     and the noisy ones of small parts are not.
     """
     count, width = features.shape[1], rows.shape[1]
-    weighted = features * image_weights(people)[:, None]
+    weighted = features * mean_weights(people)[:, None]
     folds = np.zeros((FOLDS, count, width, width))
     for fold in range(FOLDS):
         inside = people % FOLDS == fold

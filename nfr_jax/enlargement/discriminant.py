@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import isotonic_regression
 
-from nfr_jax.enlargement.moments import image_weights, image_worth, person_means, second_moment
+from nfr_jax.enlargement.moments import image_weights, mean_weights, person_means, second_moment
 from nfr_jax.errors import InputError
 
 MIN_AXES = 4
@@ -55,7 +55,7 @@ STRICT = Budget(share=0.655, ample=3.0)
 
 def fit_discriminant(rows: np.ndarray, people: np.ndarray) -> Discriminant:
     """Linear discriminant analysis of identities, within the directions in which rows vary."""
-    mean = image_weights(people) @ rows
+    mean = mean_weights(people) @ rows
     masks = (people % FOLDS == fold for fold in range(FOLDS))
     folds = [_scatter(rows[mask] - mean, people[mask]) for mask in masks]
     everybody = _joined(folds)
@@ -118,7 +118,7 @@ def _varying_directions(covariance: np.ndarray) -> np.ndarray:
 
 
 def _scatter(rows: np.ndarray, people: np.ndarray) -> _Scatter:
-    worth, means = image_worth(people), person_means(rows, people)
+    worth, means = image_weights(people), person_means(rows, people)
     residuals = rows - means[np.unique(people, return_inverse=True)[1]]
     within = residuals.T @ residuals
     return _Scatter(second_moment(rows, worth), worth.sum(), within, len(rows) - len(means))

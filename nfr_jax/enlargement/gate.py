@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from nfr_jax.enlargement.mixture import Mixture, fit_mixture
-from nfr_jax.enlargement.moments import image_weights, image_worth, person_means
+from nfr_jax.enlargement.moments import image_weights, mean_weights, person_means
 
 # Log odds are divided by these, so that two images of one person get similar shares and maps.
 NARROW_TEMPERATURE = 2.5
@@ -51,7 +51,7 @@ def fit_gate(
 
     sampled = people < WIDE_PEOPLE
     sample = rows[sampled], people[sampled]
-    samples_per_axis = image_worth(people[sampled]).sum() / rows.shape[1]
+    samples_per_axis = image_weights(people[sampled]).sum() / rows.shape[1]
     if samples_per_axis >= MIN_SAMPLES_PER_AXIS:
         (wide_rng,) = rng.spawn(1)
         wide_mixture, left_out = _fit_wide(wide_rng, *sample)
@@ -111,7 +111,7 @@ def _likelihood_gains(
     def likelihood(logits: np.ndarray) -> float:
         start = _person_shares(logits, people)
         left_out = fit_mixture(np.random.default_rng(seed), rows, people, start, steps=1)[1]
-        return float(image_weights(people) @ logsumexp(left_out, axis=1))
+        return float(mean_weights(people) @ logsumexp(left_out, axis=1))
 
     baseline = likelihood(np.zeros((len(rows), 1)))
     return [likelihood(logits) - baseline for logits in gates]

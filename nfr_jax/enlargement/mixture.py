@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import softmax
 
-from nfr_jax.enlargement.moments import image_worth
+from nfr_jax.enlargement.moments import image_weights
 
 FOLDS = 5
 STEPS = 40
@@ -54,7 +54,7 @@ def fit_mixture(
         The mixture, and each row's (n, parts) log odds from a fit that left its person out.
     """
     rows = rows.astype(np.float32)
-    weights, shares = image_worth(people), start
+    weights, shares = image_weights(people), start
     logits = np.empty((len(rows), start.shape[1]))
     for _ in range(steps):
         fold_of = (rng.permutation(len(shares)) % FOLDS)[people]

@@ -8,15 +8,15 @@ import numpy as np
 IMAGE_CORRELATION = 0.4  # between two images of one person
 
 
-def image_worth(people: np.ndarray) -> np.ndarray:
+def image_weights(people: np.ndarray) -> np.ndarray:
     """How many independent samples each image is worth: one, or less if its person has others."""
     return 1 / (1 + IMAGE_CORRELATION * (np.bincount(people)[people] - 1))
 
 
-def image_weights(people: np.ndarray) -> np.ndarray:
-    """`image_worth`, scaled to sum to one."""
-    worth = image_worth(people)
-    return worth / worth.sum()
+def mean_weights(people: np.ndarray) -> np.ndarray:
+    """`image_weights`, scaled to sum to one, for taking means."""
+    weights = image_weights(people)
+    return weights / weights.sum()
 
 
 def person_means(rows: np.ndarray, people: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import polar
 
 from nfr_jax.enlargement.covariances import part_covariances
-from nfr_jax.enlargement.moments import image_weights, matrix_power, second_moment
+from nfr_jax.enlargement.moments import matrix_power, mean_weights, second_moment
 
 DISAGREEMENT_COST = 1.25  # the log ratio given up to avoid a unit of squared covariance difference
 
@@ -21,7 +21,7 @@ def fit_transport(
         ratios: each axis's total variance over its within-person variance.
         rank: the number of outputs.
     """
-    part_weights = (shares.T + 1e-9) * image_weights(people)
+    part_weights = (shares.T + 1e-9) * mean_weights(people)
     part_weights /= part_weights.sum(axis=1, keepdims=True)
     shifts = part_weights @ rows
     # A row is shifted by a blend of several parts' means, which leaves some of each mean behind.
