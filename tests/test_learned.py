@@ -22,9 +22,9 @@ from nfr_jax.data.files.npz import read_arrays, write_arrays
 from nfr_jax.data.people import photo_numbers
 from nfr_jax.enlargement.learned import cells, groups, material
 from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt
-from nfr_jax.enlargement.learned.covariances import denoised
-from nfr_jax.enlargement.learned.gated import equalise_learned
+from nfr_jax.enlargement.learned.denoising import denoised
 from nfr_jax.enlargement.learned.losses import PAIRS, draw_pairs
+from nfr_jax.enlargement.learned.modules import equalise_learned
 from nfr_jax.enlargement.population import SHIPPED, as_population, looks_like, summarise
 from nfr_jax.errors import InputError
 from nfr_jax.model.training import fit_dataset

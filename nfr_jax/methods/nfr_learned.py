@@ -65,7 +65,7 @@ class NfrLearned(NegativeModel):
 
     @staticmethod
     def enlarge(params: Params, embeddings: jax.Array) -> jax.Array:
-        from nfr_jax.enlargement.learned.gated import equalise_learned  # loads Flax
+        from nfr_jax.enlargement.learned.modules import equalise_learned  # loads Flax
 
         return equalise_learned(params, embeddings) @ params["rotations"]
 

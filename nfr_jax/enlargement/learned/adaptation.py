@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from nfr_jax.enlargement.learned.covariances import at_least
-from nfr_jax.enlargement.mixture import image_weights
+from nfr_jax.enlargement.learned.denoising import at_least
+from nfr_jax.enlargement.moments import image_weights
 
 ROUNDS = 3
 FOLDS = 3

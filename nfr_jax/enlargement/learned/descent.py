@@ -9,8 +9,8 @@ import optax
 from flax import nnx
 
 from nfr_jax.enlargement.learned import losses
-from nfr_jax.enlargement.learned.gated import Gate, GatedEqualiser
 from nfr_jax.enlargement.learned.losses import Batch, Material
+from nfr_jax.enlargement.learned.modules import Gate, GatedEqualiser
 from nfr_jax.enlargement.network_training import WIDE
 
 GATE_RATE = 1e-2

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import eigh
 
 from nfr_jax.enlargement.learned import descent, groups
-from nfr_jax.enlargement.learned.covariances import contrasts
-from nfr_jax.enlargement.learned.gated import Gate
+from nfr_jax.enlargement.learned.denoising import contrasts
 from nfr_jax.enlargement.learned.losses import draw_pairs
 from nfr_jax.enlargement.learned.material import Course, own_sample, prepare
+from nfr_jax.enlargement.learned.modules import Gate
 from nfr_jax.enlargement.population import Population
 
 GATE_UNITS = 128

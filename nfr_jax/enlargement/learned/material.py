@@ -9,7 +9,7 @@ from nfr_jax.data.people import photo_counts, photo_numbers
 from nfr_jax.enlargement.learned import groups
 from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt, within_covariance
 from nfr_jax.enlargement.learned.losses import PAIRS, Batch, Material
-from nfr_jax.enlargement.mixture import image_weights
+from nfr_jax.enlargement.moments import image_weights
 from nfr_jax.enlargement.population import Population
 from nfr_jax.errors import InputError
 

@@ -9,8 +9,8 @@ from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset, as_embeddings
 from nfr_jax.data.people import sample_rows
 from nfr_jax.enlargement.learned import cells
-from nfr_jax.enlargement.learned.covariances import denoised
-from nfr_jax.enlargement.mixture import image_weights
+from nfr_jax.enlargement.learned.denoising import denoised
+from nfr_jax.enlargement.moments import image_weights
 from nfr_jax.errors import InputError
 
 MIN_CELL = 20  # people
