@@ -13,12 +13,12 @@ FIVE_POINTS = np.array([38.2946, 73.5318, 56.0252, 41.5493, 70.7299]) + 1j * np.
 # dlib marks no mouth, but the base of the nose, two thirds of the way from the eyes to the mouth.
 EYES_AND_NOSE = np.array([73.53 + 51.50j, 38.29 + 51.70j, 56.03 + 78.7j])
 _IN_DLIBS_SQUARE = np.array([0.7528 + 0.2212j, 0.2273 + 0.2214j, 0.4901 + 0.6278j])
-_HALF = 0.5 + 0.5j  # Pillow puts pixel centres at halves.
+HALF = 0.5 + 0.5j  # Pillow puts pixel centres at halves.
 
 
 def arcface_chip(face: Face, size: int) -> np.ndarray:
     """The (size, size, 3) crop of ArcFace, SFace and their kin."""
-    return _chip(face, (face.template + _HALF) * size / FRAME, size)
+    return _chip(face, (face.template + HALF) * size / FRAME, size)
 
 
 def dlib_chip(face: Face, size: int, padding: float) -> np.ndarray:
@@ -28,7 +28,7 @@ def dlib_chip(face: Face, size: int, padding: float) -> np.ndarray:
 
         return dlib.get_face_chip(np.asarray(face.image), face.shape, size, padding)
     square = np.polyval(np.polyfit(EYES_AND_NOSE, _IN_DLIBS_SQUARE, 1), face.template)
-    return _chip(face, (square + padding * (1 + 1j)) * size / (1 + 2 * padding) + _HALF, size)
+    return _chip(face, (square + padding * (1 + 1j)) * size / (1 + 2 * padding) + HALF, size)
 
 
 def frame_pixels(face: Face) -> float:
@@ -38,7 +38,7 @@ def frame_pixels(face: Face) -> float:
 
 def _chip(face: Face, targets: np.ndarray, size: int) -> np.ndarray:
     # A similarity is a line in complex numbers.
-    gain, shift = np.polyfit(face.points + _HALF, targets, 1)
+    gain, shift = np.polyfit(face.points + HALF, targets, 1)
     shrink = max(1, int(1 / abs(gain)))  # Sampling a large face directly would alias.
     step, origin = 1 / gain / shrink, -shift / gain / shrink
     matrix = (step.real, -step.imag, origin.real, step.imag, step.real, origin.imag)

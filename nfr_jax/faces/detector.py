@@ -22,6 +22,7 @@ class Box(NamedTuple):
     right: float
     bottom: float
     score: float = 0.0
+    points: tuple[complex, ...] = ()  # its landmarks, if they came with it
 
     @property
     def width(self) -> float:

@@ -74,4 +74,7 @@ def _normalised(chip: np.ndarray, settings: OnnxInput) -> np.ndarray:
     pixels = (chip[..., ::-1] if settings.channels == "bgr" else chip).astype(np.float32)
     if settings.normalisation == "image":
         return (pixels - pixels.mean()) / max(pixels.std(), pixels.size**-0.5)
-    return pixels if settings.is_raw else (pixels - settings.mean) / settings.std
+    if settings.is_raw:
+        return pixels
+    mean, std = (np.tile(values, len(chip)) for values in (settings.mean, settings.std))
+    return ((pixels.reshape(len(chip), -1) - mean) / std).reshape(chip.shape)  # by rows, for speed

@@ -26,9 +26,9 @@ class Pipeline:
     def __call__(self, image: bytes | Image.Image, quality: bool) -> Outcome:
         """With `quality`, a photo too poor to tell people apart gives a fault."""
         try:
-            face, central, bystanders = find_face(Photo(image), self.detector)
+            face, central, bystanders = find_face(Photo(image), self.detector, thorough=quality)
             if quality:
-                check_quality(face, self.detector)
+                check_quality(face, self.detector.fair)
         except UnusableImage as error:
             return Outcome(fault=str(error), code=error.code)
         embedding = self.network(face).astype("<f4")

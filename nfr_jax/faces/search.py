@@ -1,7 +1,9 @@
 """Finds the one face that a photo is of, whatever its size and whichever way up it is."""
 
+import dataclasses
 import functools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ from nfr_jax.faces.outcome import UnusableImage
 _TURNS = (Image.Transpose.ROTATE_270, Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_180)
 _TURNED_SIDE = 800  # Turned photos are searched up to this side, which bounds a vain search.
 _CROP_SIDE = 320  # A tight crop is shrunk to this before it is padded.
-_PADDED_SIDE = 224
+_PADDED_HEIGHTS = (176, 224)
+_FACE_ASPECT = 0.75  # the width of a face over its height
 
 
 class Sighting(NamedTuple):
@@ -22,26 +25,31 @@ class Sighting(NamedTuple):
 
     face: Face  # of the likeliest box
     boxes: list[Box]
+    count: int  # of the faces seen, which may be more than `boxes`
     centre: complex
     side: float  # of the copy in which they were found
 
 
-def find_face(photo: Photo, detector: Detector) -> tuple[Face, bool, int]:
-    """The main face, whether it holds the photo's centre, and the count of other faces."""
+def find_face(photo: Photo, detector: Detector, thorough: bool = False) -> tuple[Face, bool, int]:
+    """The main face, whether it holds the photo's centre, and the count of other faces.
+
+    With `thorough`, bystanders are also sought at one magnification past the main face's.
+    """
     view = functools.cache(functools.partial(detector.shrink, photo))
-    best = _search(view, detector, math.inf)
+    search = _Search(detector, thorough)
+    best = search(view, math.inf)
     if not best or best.face.score < detector.sure:
         limit = max(_TURNED_SIDE, best.side if best else 0)
         needed = max(detector.fair, best.face.score + detector.lead if best else 0)
         for turn in _TURNS:
-            turned = _search(functools.partial(_turned, view, turn), detector, limit)
+            turned = search(functools.partial(_turned, view, turn), limit)
             if turned and turned.face.score > needed:
                 best, needed = turned, turned.face.score
                 if needed >= detector.sure:
                     break
     if not best:
         raise UnusableImage("shows no face that the detector finds", "no_face")
-    return best.face, choose(best.boxes, best.centre).holds(best.centre), len(best.boxes) - 1
+    return best.face, choose(best.boxes, best.centre).holds(best.centre), best.count - 1
 
 
 def choose(boxes: list[Box], centre: complex) -> Box:
@@ -55,51 +63,71 @@ def choose(boxes: list[Box], centre: complex) -> Box:
     return main[0]
 
 
-def _search(view: View, detector: Detector, limit: float) -> Sighting | None:
-    """Looks for an ordinary face, then a tight crop, then a small face, up to `limit` pixels."""
-    image = view(detector.side)
-    side = max(image.size)
-    scales = [scale for scale in detector.scales(side) if round(scale * side) <= limit]
-    if found := _sight(image, view, detector, scales, 0):
-        return found
-    padded = _padded(image)
-    if found := _sight(padded, None, detector, [_PADDED_SIDE / max(padded.size)], detector.fair):
-        return found
-    if limit <= _TURNED_SIDE:
-        return None
-    image = view(FULL_SIDE)
-    scale = detector.last_scale(max(image.size))
-    if not round(scales[-1] * side) < round(scale * max(image.size)) <= limit:
-        return None
-    return _sight(image, None, detector, [scale], detector.fair)
+@dataclasses.dataclass(frozen=True)
+class _Search:
+    detector: Detector
+    thorough: bool
 
+    def __call__(self, view: View, limit: float) -> Sighting | None:
+        """Looks for an ordinary face, a tight crop, then a small face, up to `limit` pixels."""
+        detector = self.detector
+        image = view(detector.side)
+        side = max(image.size)
+        scales = [scale for scale in detector.scales(side) if round(scale * side) <= limit]
+        if found := self._sight(image, view, scales, 0):
+            return found
+        for padded in _padded(image):
+            sizes = [height / padded.height for height in _PADDED_HEIGHTS]
+            if found := self._sight(padded, None, sizes, detector.fair):
+                return found
+        if limit <= _TURNED_SIDE:
+            return None
+        image = view(FULL_SIDE)
+        scale = detector.last_scale(max(image.size))
+        if not round(scales[-1] * side) < round(scale * max(image.size)) <= limit:
+            return None
+        return self._sight(image, None, [scale], detector.fair)
 
-def _sight(
-    image: Image.Image, view: View | None, detector: Detector, scales: list[float], least: float
-) -> Sighting | None:
-    """Magnifies until a face holds the centre. Failing that, the most faces seen count."""
-    centre = complex(image.width // 2, image.height // 2)
-    boxes: list[Box] = []
-    side = 0
-    for scale in scales:
-        found = [box for box in detector.scan(image, scale) if box.score >= least]
-        central = any(box.holds(centre) for box in found)
-        if central or len(found) > len(boxes):
-            boxes, side = found, round(scale * max(image.size))
-        if central:
-            break
-    if not boxes:
-        return None
-    face = detector.mark(image, max(boxes, key=lambda box: (box.holds(centre), box.width)), view)
-    return face and Sighting(face, boxes, centre, side)
+    def _sight(
+        self, image: Image.Image, view: View | None, scales: list[float], least: float
+    ) -> Sighting | None:
+        """Magnifies until a face holds the centre. Failing that, the most faces seen count."""
+        centre = complex(image.width // 2, image.height // 2)
+        boxes: list[Box] = []
+        side, remaining = 0, iter(scales)
+        for scale in remaining:
+            found = [box for box in self.detector.scan(image, scale) if box.score >= least]
+            central = any(box.holds(centre) for box in found)
+            if central or len(found) > len(boxes):
+                boxes, side = found, round(scale * max(image.size))
+            if central:
+                break
+        if not boxes:
+            return None
+        main, count = max(boxes, key=lambda box: (box.holds(centre), box.width)), len(boxes)
+        unsure = main.score < self.detector.sure
+        if (unsure or self.thorough) and (closer := next(remaining, 0)):
+            found = self.detector.scan(image, closer)
+            count = max(count, len(found))
+            if unsure:  # It may only have been too small.
+                scores = [box.score for box in (main, *found) if box.holds(centre)]
+                main = main._replace(score=max(scores), points=())
+        face = self.detector.mark(image, main, view)
+        return face and Sighting(face, boxes, count, centre, side)
 
 
 def _turned(view: View, turn: Image.Transpose, side: int) -> Image.Image:
     return view(side).transpose(turn)
 
 
-def _padded(image: Image.Image) -> Image.Image:
+def _padded(image: Image.Image) -> Iterator[Image.Image]:
     """With its edges repeated outwards, since detectors need to see around a face."""
+    if max(image.size) > 2 * min(image.size):
+        return
     small = rescaled(image, min(1, _CROP_SIDE / max(image.size)), gap=2)
-    margin = max(small.size) // 3
-    return Image.fromarray(np.pad(small, ((margin, margin), (margin, margin), (0, 0)), "edge"))
+    shapes = [small]
+    if image.width == image.height:  # FaceNet's crops are a face's box, stretched to a square.
+        shapes.append(small.resize((math.ceil(small.width * _FACE_ASPECT), small.height)))
+    margin = (max(small.size) // 3,) * 2
+    for shape in shapes:
+        yield Image.fromarray(np.pad(shape, (margin, margin, (0, 0)), "edge"))

@@ -1,5 +1,7 @@
 """The YuNet detector (Wu, Peng and Yu 2023), which marks the five points of ArcFace's template."""
 
+import functools
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,7 @@ import onnx
 from PIL import Image
 
 from nfr_jax.errors import InputError, reading
-from nfr_jax.faces.align import FIVE_POINTS
+from nfr_jax.faces.align import FIVE_POINTS, HALF
 from nfr_jax.faces.decode import Photo
 from nfr_jax.faces.detector import FULL_SIDE, Box, Face, View, rescaled
 from nfr_jax.faces.onnx_graph import open_session
@@ -16,9 +18,12 @@ _STRIDES = (8, 16, 32)
 _OUTPUTS = [f"{name}_{stride}" for stride in _STRIDES for name in ("cls", "obj", "bbox", "kps")]
 _LEAST_SCORE = 0.6
 _MOST_OVERLAP = 0.3  # Boxes that share more of their union show one face.
-_SEARCH_SIDES = (256, 640)
+_NEARLY = 0.1  # Cells within this of the best score share in a face's points.
+_FIRST_SIDES = (160, 320)  # The first search is at a third of the photo's side, within these.
+_SECOND_SIDE = 640
 _LAST_SIDE = 2048
-_CLOSE_SIDE = 192  # of the close-up in which a face is marked; the face is half as high
+_CLOSE_SIDE = 160  # of the close-up in which a face is marked; the face is half as high
+_CLEAR = 48  # The points of a face that is narrower in a search are too coarse to keep.
 _DETAIL = 140  # A face of fewer pixels is cut from the full photo.
 
 
@@ -44,62 +49,84 @@ class YuNet:
         return photo.about(side)
 
     def scales(self, side: int) -> list[float]:
-        return sorted({min(1, limit / side) for limit in _SEARCH_SIDES})
+        first = min(max(side // 3, _FIRST_SIDES[0]), _FIRST_SIDES[1])
+        return sorted({min(1, limit / side) for limit in (first, _SECOND_SIDE)})
 
     def last_scale(self, side: int) -> float:
         return min(1, _LAST_SIDE / side)
 
     def scan(self, image: Image.Image, scale: float) -> list[Box]:
-        found = self.detect(rescaled(image, scale, gap=1))
-        return [Box(*(edge / scale for edge in box[:4]), score=box.score) for box, _ in found]
+        return [
+            Box(*(edge / scale for edge in box[:4]))._replace(
+                score=box.score,
+                points=tuple(_magnified(box.points, 1 / scale)) if box.width > _CLEAR else (),
+            )
+            for box in self._detect(rescaled(image, scale, gap=1))
+        ]
 
     def mark(self, image: Image.Image, box: Box, view: View | None) -> Face | None:
-        """Looks again at a close-up, so that points and scores do not depend on the framing."""
+        """Unless the scan saw the face well, looks again at a close-up of it."""
         centre, size = box.centre, max(box.width, box.bottom - box.top)
         if view and size < _DETAIL and max(image.size) >= self.side:
             full = view(FULL_SIDE)
             zoom = max(full.size) / max(image.size)
             image, centre, size = full, centre * zoom, size * zoom
+        elif box.points and box.score >= self.sure:
+            return Face(image, np.array(box.points), FIVE_POINTS, box.score)
         left, top, side = round(centre.real - size), round(centre.imag - size), round(2 * size)
         if not 0 < side <= 4 * max(image.size):
             return None
         close = rescaled(image.crop((left, top, left + side, top + side)), _CLOSE_SIDE / side, 1)
-        for found, points in self.detect(close):
+        for found in self._detect(close):
             if found.holds(complex(_CLOSE_SIDE, _CLOSE_SIDE) / 2):
-                points = (points + 0.5 + 0.5j) * side / _CLOSE_SIDE + complex(left - 0.5, top - 0.5)
+                points = _magnified(found.points, side / _CLOSE_SIDE) + complex(left, top)
                 return Face(image, points, FIVE_POINTS, found.score)
         return None
 
-    def detect(self, image: Image.Image) -> list[tuple[Box, np.ndarray]]:
+    def _detect(self, image: Image.Image) -> list[Box]:
         """Each face with its five points, the surest first."""
         height, width = (-(-side // 32) * 32 for side in (image.height, image.width))
         batch = np.zeros((1, 3, height, width), np.float32)
         batch[0, ::-1, : image.height, : image.width] = np.asarray(image).transpose(2, 0, 1)  # BGR
         outputs = self._session.run(_OUTPUTS, {self._input: batch})
-        candidates = []
-        for level, stride in enumerate(_STRIDES):
-            kind, presence, boxes, marks = (part[0] for part in outputs[4 * level : 4 * level + 4])
-            scores = np.sqrt(kind * presence)[:, 0]
-            for cell in np.flatnonzero(scores >= _LEAST_SCORE):
-                row, column = divmod(int(cell), width // stride)
-                origin = complex(column, row)
-                centre = (origin + complex(*boxes[cell, :2])) * stride
-                half = complex(*np.exp(boxes[cell, 2:])) * stride / 2
-                first, last = centre - half, centre + half
-                box = Box(first.real, first.imag, last.real, last.imag, float(scores[cell]))
-                candidates.append((box, (marks[cell].view(np.complex64) + origin) * stride))
-        kept: list[tuple[Box, np.ndarray]] = []
-        for box, points in sorted(candidates, key=lambda candidate: -candidate[0].score):
-            if all(_overlap(box, other) <= _MOST_OVERLAP for other, _ in kept):
-                kept.append((box, points))
-        return kept
+        # A row for each cell of each stride's grid. Places are in cells, from the cell's corner.
+        kind, presence, boxes, marks = (np.hstack(outputs[part::4])[0] for part in range(4))
+        scores = np.sqrt(kind * presence)[:, 0]
+        cells = np.flatnonzero(scores >= _LEAST_SCORE)
+        cells = cells[np.argsort(-scores[cells])]
+        corners, strides = (part[cells, None] for part in _grid(height, width))
+        centres = boxes[cells, :2].view(np.complex64) * strides + corners
+        halves = np.exp(boxes[cells, 2:]).view(np.complex64) * strides / 2
+        edges = np.hstack([centres - halves, centres + halves]).view(float)
+        points = marks[cells].view(np.complex64) * strides + corners
+        scores, found = scores[cells], []
+        for rows in _clusters(edges):
+            # Several cells see each face. The mean of the surest marks it better than any one.
+            mean = points[rows[scores[rows] > scores[rows[0]] - _NEARLY]].mean(0)
+            score = float(scores[rows[0]])
+            found.append(Box(*edges[rows[0]].tolist())._replace(score=score, points=tuple(mean)))
+        return found
 
 
-def _overlap(a: Box, b: Box) -> float:
-    """The area that two boxes share, over the area that they cover."""
-    across = min(a.right, b.right) - max(a.left, b.left)
-    down = min(a.bottom, b.bottom) - max(a.top, b.top)
-    shared = max(across, 0) * max(down, 0)
-    return shared / (
-        sum((box.right - box.left) * (box.bottom - box.top) for box in (a, b)) - shared
-    )
+def _magnified(points: tuple[complex, ...], scale: float) -> np.ndarray:
+    return (np.array(points) + HALF) * scale - HALF
+
+
+@functools.lru_cache(maxsize=8)
+def _grid(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The corner and the stride of each cell, in the order of YuNet's outputs."""
+    grids = [np.add.outer(1j * np.arange(0, height, s), np.arange(0, width, s)) for s in _STRIDES]
+    return np.concatenate(grids, axis=None), np.repeat(_STRIDES, [grid.size for grid in grids])
+
+
+def _clusters(edges: np.ndarray) -> Iterator[np.ndarray]:
+    """The first box with those that overlap it, then likewise for the boxes that remain."""
+    areas = (edges[:, 2:] - edges[:, :2]).prod(1)
+    rows = np.arange(len(edges))
+    while len(rows):
+        first, rows = rows[0], rows[1:]
+        start = np.maximum(edges[rows, :2], edges[first, :2])
+        shared = (np.minimum(edges[rows, 2:], edges[first, 2:]) - start).clip(0).prod(1)
+        same = shared > _MOST_OVERLAP * (areas[rows] + areas[first] - shared)
+        yield np.append(first, rows[same])
+        rows = rows[~same]
