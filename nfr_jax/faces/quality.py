@@ -1,7 +1,7 @@
 """Refuses a face too poor to tell people apart.
 
 A face model maps all such faces to one region, where strangers match. The measures are of the
-aligned face's pixels, so they hold for any face model. `benchmarks/poor_photos.py` tests the limits.
+aligned face's pixels, so any face model can use them. benchmarks/poor_photos.py tests the limits.
 """
 
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Measures(NamedTuple):
     brightness: float
     contrast: float  # the spread of the features 1 to 3 pixels across
     white: float  # the share of pixels that are burnt out
-    flat: float  # the share of pixels that equal their neighbours
+    flat: float  # the share of pixels, not burnt out, that equal their neighbours
     noise: float  # the typical detail finer than a pixel, over `contrast`
     sharpness: float  # fine over coarse curvature, less noise, in the most blurred direction
 
@@ -39,7 +39,7 @@ def check_quality(face: Face, least_score: float) -> None:
         (found.white > 0.3, "is overexposed"),
         (found.contrast < 3.5, faint),
         (found.noise > 0.42, "is too noisy"),
-        (found.flat > 0.1, "is too blocky, from compression or enlargement"),
+        (found.flat > 0.07, "is too blocky, from compression or enlargement"),
         (found.sharpness < 2.25, "is too blurred"),
         (face.score < least_score, "is too unclear for the detector"),
     )
@@ -49,24 +49,26 @@ def check_quality(face: Face, least_score: float) -> None:
 
 
 def measure(face: Face) -> Measures:
-    """None but `brightness` and `white` asks how light the skin is."""
+    """Of the inner face in grey. `brightness` only words a fault: dark skin is none."""
     grey = np.asarray(Image.fromarray(arcface_chip(face, FRAME)).convert("L"), np.float32)
     fine, coarse = _smoothed(grey, 1), _smoothed(grey, 3)
     contrast = np.sqrt(_power(fine - coarse))
     grain = _typical(_curvature(_curvature(grey, (0, 1)), (1, 0)))
-    ratios = [
-        (_power(_curvature(fine, step)) - (_GRAIN_IN_CURVATURE * grain) ** 2)
-        / _power(_curvature(coarse, step))
-        for step in _DIRECTIONS
-    ]
+    near, far = (
+        np.array([_power(_curvature(image, step)) for step in _DIRECTIONS])
+        for image in (fine, coarse)
+    )
+    # Motion flattens the coarse curvature along its path too, so the other directions count half.
+    ratios = (near - (_GRAIN_IN_CURVATURE * grain) ** 2) / np.sqrt(far * far.mean())
+    burnt = grey >= 250
     return Measures(
         size=frame_pixels(face),
         brightness=grey[_INNER].mean(),
         contrast=contrast,
-        white=_share(grey >= 250),
-        flat=_share((grey == np.roll(grey, -1, 0)) & (grey == np.roll(grey, -1, 1))),
+        white=_share(burnt),
+        flat=_share((grey == np.roll(grey, -1, 0)) & (grey == np.roll(grey, -1, 1)) & ~burnt),
         noise=_typical(grey - fine) / contrast,
-        sharpness=np.sqrt(max(min(ratios), 0)),
+        sharpness=np.sqrt(max(ratios.min(), 0)),
     )
 
 
