@@ -74,7 +74,7 @@ def compare(known):
     ours, outcomes = timed(lambda: attack(0, Evidence(templates, known), data, settings)["gender"])
     with warnings.catch_warnings(action="ignore"):
         theirs, found = timed(lambda: peer(templates, labels, data.subjects, known, settings))
-    gaps = (f"{name} {100 * (outcomes[name]['accuracy'] - found[name]):+.1f}" for name in PEERS)
+    gaps = (f"{name} {100 * (outcomes[name].score - found[name]):+.1f}" for name in PEERS)
     note = f"accuracy, points above the peer: {', '.join(gaps)}"
     return Result(f"attack {known:,} templates", ours, "BayesSearchCV", theirs, 5, note)
 

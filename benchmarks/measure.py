@@ -49,9 +49,9 @@ def faces(people, images=1, seed=0):
 
 
 def model(bins=3):
-    """The default method at the paper's length."""
+    """`nfr_eq` at the paper's length."""
     train = faces(500, 4)
-    return nfr_jax.fit(train.embeddings, train.subjects, seed=0, bins=bins, length=LENGTH)
+    return nfr_jax.fit(train.embeddings, train.subjects, "nfr_eq", 0, bins=bins, length=LENGTH)
 
 
 def symbols(count, bins, seed=0):

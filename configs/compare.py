@@ -1,6 +1,8 @@
 """Every method along its dial: recognition against the best attacker.
 
 python launch.py --config=configs/compare.py --config.data.path=FILE_OR_FOLDER
+
+nfr_learned takes part if --config.population.path names labelled public faces.
 """
 
 from ml_collections import ConfigDict
@@ -12,9 +14,11 @@ def get_config(argument: str = "") -> ConfigDict:
     config = default_config()
     config.title = "All methods compared"
     config.data.update(source="lfw", path="data/lfw", note=LFW_NOTE)
-    config.methods = ("nfr", "nfr_eq", "nfr_eq_strict", "csn", "esn", "pe_miu", "ive", "leace")
-    config.grid.nfr.bins = config.grid.nfr_eq.bins = (3, 4)
-    config.grid.nfr_eq_strict.bins = (3, 4)
+    config.methods = ("nfr", "nfr_eq", "nfr_eq_strict", "nfr_learned", "csn", "esn")
+    config.methods += ("pe_miu", "ive", "leace", "pfrnet", "polyprotect")
+    config.grid.nfr.bins = config.grid.nfr_eq.bins = config.grid.nfr_eq_strict.bins = (3, 4)
+    config.grid.nfr_learned.privacy = (1.0, 2.0)
+    config.grid.pfrnet.weight = (1.0, 10.0)
     config.grid.csn.theta = (0.95, 0.9, 0.8)
     config.grid.esn.radius = (0.3, 0.5, 0.75)
     config.grid.pe_miu.block = (32, 16)

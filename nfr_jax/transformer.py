@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nfr_jax.errors import InputError, unknown
+from nfr_jax.model.default import fit
 from nfr_jax.model.registry import MethodLike, find_method
-from nfr_jax.model.training import DEFAULT_METHOD, fit
 
 OUTPUTS = ("reference", "probe")
 
@@ -21,8 +21,8 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     """Turns embeddings into templates.
 
     Args:
-        method: a method's name.
-        options: its options, such as `{"bins": 4}`.
+        method: as in `fit`.
+        options: its options, such as `{"bins": 4}`, and its `population`.
         output: `reference`, which is what is stored, or `probe`.
         random_state: a seed for experiments. None takes all randomness from the operating system.
 
@@ -32,7 +32,7 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
     def __init__(
         self,
-        method: MethodLike = DEFAULT_METHOD,
+        method: MethodLike | None = None,
         options: Mapping[str, Any] | None = None,
         output: str = "reference",
         random_state: int | None = None,
@@ -55,10 +55,8 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         rows = validate_data(self, X, dtype=np.float32)
         people = y if subjects is None else subjects
         if people is None:
-            if (method := find_method(self.method)).kind.needs_subjects:
-                raise InputError(
-                    f"{method.name} learns from identities: pass them as y or subjects."
-                )
+            if not self.method or find_method(self.method).kind.needs_subjects:
+                raise InputError("This method learns from identities: pass them as y or subjects.")
             people = np.arange(len(rows))
         options = self.options or {}
         self.model_ = fit(

@@ -44,10 +44,13 @@ def fitted(people):
     """A small model of any method, fitted once on the first 200 of `people`."""
     train = people.take(np.arange(800))
     small = {"nfr": {"length": 512, "epochs": 8}, "pe_miu": {"block": 8}}
+    small |= {"pfrnet": {"steps": 200}, "polyprotect": {"overlap": 4}}
 
     @functools.cache
     def fit(method):
         options = {"length": 1024} if method.startswith("nfr_eq") else small.get(method, {})
+        if method == "nfr_learned":
+            options = {"length": 1024, "steps": 60, "population": train}
         return nfr_jax.fit(
             train.embeddings, train.subjects, method, 0, attributes=train.attributes, **options
         )

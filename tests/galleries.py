@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nfr_jax
-from nfr_jax.gallery.fitting import calibrate
+from nfr_jax.gallery.calibration import calibrate
 
 
 @functools.cache

@@ -5,15 +5,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import SVC
 
 import nfr_jax
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.evaluation import leakage, protection, splits, tuning
+from nfr_jax.evaluation import leakage, linear, splits, tuning
 from nfr_jax.evaluation.attack_stage import attack, balanced_sample
-from nfr_jax.evaluation.attacker import attackers
-from nfr_jax.evaluation.attackers import svm
+from nfr_jax.evaluation.attacker import Attacker, View, attackers
+from nfr_jax.evaluation.attackers import qda, svm
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEvidence
 from nfr_jax.experiments.config import default_config
 
@@ -35,10 +38,10 @@ def outcomes(evidence, people):
     return attack(0, evidence, data, settings)
 
 
-@pytest.mark.parametrize("name", [attacker.name for attacker in attackers()])
+@pytest.mark.parametrize("name", [one.name for one in attackers() if one.name != "naive"])
 def test_each_attacker_finds_a_planted_attribute_and_no_other(name, outcomes):
-    assert outcomes["planted"][name]["accuracy"] > 0.8
-    assert outcomes["shuffled"][name]["accuracy"] == pytest.approx(0.5, abs=0.1)
+    assert outcomes["planted"][name].score > 0.8
+    assert outcomes["shuffled"][name].score == pytest.approx(0.5, abs=0.1)
 
 
 def test_the_informed_attackers_find_what_only_the_covariance_tells():
@@ -49,7 +52,7 @@ def test_the_informed_attackers_find_what_only_the_covariance_tells():
     evidence = InformedEvidence(KEY, nfr_jax.fit(faces, data.subjects, "none"), faces, 1000)
     settings = default_config().attack
     settings.trials = 1
-    found = {k: v["accuracy"] for k, v in attack(0, evidence, data, settings)["a"].items()}
+    found = {k: v.score for k, v in attack(0, evidence, data, settings)["a"].items()}
     assert found["logreg"] < 0.58
     assert min(found[f"axes_{kind}"] for kind in ("svm", "qda", "mlp")) > 0.78
 
@@ -61,7 +64,7 @@ def test_an_audit_finds_what_only_the_length_tells():
     settings = default_config().attack
     settings.update(trials=1, attackers=("axes_qda",))
     found = attack(0, UninformedEvidence(faces, 400), data, settings)
-    assert found["a"]["axes_qda"]["accuracy"] > 0.95
+    assert found["a"]["axes_qda"].score > 0.95
 
 
 def test_shared_distances_give_the_plain_svms_answers(people):
@@ -85,52 +88,125 @@ def test_tuning_finds_a_known_peak():
     assert 6 < best["cost"] < 16
 
 
-def test_more_negatives_give_more_away(evidence):
-    found = protection.inversion(KEY, evidence)
-    assert 0.6 < found["cosine"]["1"] < found["cosine"]["2"] < found["cosine"]["4"]
-    for count, share in found["symbols"].items():
-        assert share == pytest.approx(1 - 0.5 ** (int(count) - 1), abs=0.01)
+def test_the_naive_attacker_reads_noised_templates_but_not_turned_ones(fitted, people):
+    class Flipped(nfr_jax.Model):
+        def transform(self, embeddings, key):
+            return -embeddings
+
+    def naive(model):
+        evidence = InformedEvidence(KEY, model, people.embeddings, 600)
+        return attack(0, evidence, people, settings)["gender"]
+
+    settings = default_config().attack
+    settings.update(trials=1, attackers=("naive", "logreg"))
+    assert naive(fitted("csn"))["naive"].score > 0.8
+    turned = naive(nfr_jax.fit(people.embeddings, people.subjects, Flipped))
+    assert turned["naive"].score < 0.5 < 0.9 < turned["logreg"].score
+    assert list(naive(fitted("nfr"))) == ["logreg"]
 
 
-def test_two_models_link_only_for_whoever_holds_both(people):
-    old, new = (
-        InformedEvidence(
-            jax.random.key(seed),
-            nfr_jax.fit(people.embeddings[:600], people.subjects[:600], seed=seed, length=1024),
-            people.embeddings,
-            600,
-        )
-        for seed in (1, 2)
+def test_regressors_find_a_planted_number_and_no_other():
+    rng = np.random.default_rng(0)
+    faces, unrelated = rng.normal(size=(600, 10)), rng.normal(40, 10, 600)
+    labels = {"age": np.round(40 + 10 * faces[:, 0], 1), "unrelated": unrelated.round(1)}
+    labels["age"][:20] = np.nan
+    data, plain = Dataset(faces, np.arange(600), labels), nfr_jax.fit(faces, range(600), "none")
+    found = nfr_jax.audit(data, plain, folds=3, trials=2, inner_folds=2)
+    age, other = found.best_regression.values()
+    guessing = 10 * np.sqrt(2 / np.pi)  # the mean distance of a normal draw from its median
+    assert (age.guessing, other.guessing) == pytest.approx((guessing, guessing), rel=0.08)
+    assert {"svm", "knn", "logreg", "axes_svm", "scores", "naive"} <= found.regressions[
+        "age"
+    ].keys()
+    assert np.max(list(found.regressions["age"].values())) < 0.65 * guessing
+    assert age.interval[1] < 0.3 * guessing and other.interval[1] > other.guessing
+
+
+def test_copies_under_other_names_do_not_make_noise_leak():
+    rng = np.random.default_rng(0)
+    noise, coin = rng.normal(size=(200, 30)), rng.choice(["a", "b"], 200)
+    data = Dataset(np.tile(noise, (3, 1)), np.arange(600), {"coin": np.tile(coin, 3)})
+    found = nfr_jax.audit(data, attackers=["knn", "svm"], trials=1)
+    assert found.best["coin"].accuracy < 0.6
+
+
+def test_templates_that_are_only_the_attribute_are_caught():
+    coin = np.random.default_rng(0).integers(2, size=200)
+    data = Dataset(np.eye(2)[coin], np.arange(200), {"coin": coin})
+    assert nfr_jax.audit(data, attackers=["svm"], trials=1).best["coin"].accuracy == 1
+
+
+def test_few_people_cannot_rule_out_a_leak():
+    def needed(people, interval):
+        labels = (np.arange(people) % 2).astype(str)
+        return leakage.people_needed([(np.arange(people), labels, labels == "0")], interval, 0.5)
+
+    # A half width of 2.5 points takes (1.96 * 0.5 / 0.025) ** 2 = 1,537 people.
+    assert needed(60, (0.38, 0.62)) == needed(60, (0.51, 0.78)) == needed(60, (0.5, 0.5)) == 1600
+    assert needed(60, (0.6, 0.9)) is needed(2000, (0.48, 0.53)) is None
+    assert needed(2000, (0.5, 0.56)) == 4000
+
+
+@pytest.mark.parametrize(
+    ("view", "space", "cause"),
+    [("axis", {}, "lda.*Did you mean 'axes'"), ("axes", {"depth": (1, 9)}, "tunes depth")],
+)
+def test_a_mistyped_attacker_is_refused(view, space, cause):
+    with pytest.raises(nfr_jax.InputError, match=cause):
+        Attacker("lda", view, lambda task: task.labels, space)
+
+
+@pytest.mark.parametrize("width", [40, 300])
+def test_the_linear_algebra_equals_the_libraries(width):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(700, width)) * 0.8 ** np.arange(width).clip(max=25)).astype("f4")
+    rows -= rows.mean(0)
+    axes, variances = linear.principal_axes(rows, 12)
+    _, singular, truth = np.linalg.svd(rows, full_matrices=False)
+    np.testing.assert_allclose(variances, singular[:12] ** 2 / 700, rtol=1e-3)
+    np.testing.assert_allclose(np.abs(truth[:12] @ axes), np.eye(12), atol=1e-2)
+    distances = cdist(rows, rows[:530], "sqeuclidean")
+    np.testing.assert_allclose(linear.squared_distances(rows, 530), distances, atol=1e-4)
+    targets = rows[:, :3] + rng.normal(5, 1, (700, 3)).astype("f4")
+    ridge = RidgeCV(rows.var(0).sum() * linear.RIDGE_STRENGTHS).fit(rows.astype(float), targets)
+    np.testing.assert_allclose(
+        linear.Ridge.fit(rows, targets)(rows), ridge.predict(rows), atol=1e-2
     )
-    found = protection.linkage(np.random.default_rng(0), old, new, people.subjects[600:], 0.75)
-    assert found["two_models"]["d_sys"] < found["two_models"]["floor"] + 0.03
-    assert min(found["one_model"]["d_sys"], found["two_models_known"]["d_sys"]) > 0.7
+
+
+def test_qda_without_shrinkage_equals_scikit_learns(people):
+    view, labels = View(people.embeddings[None, :, :9]), people.attributes["age"]
+    task = view.task(np.arange(800), np.arange(800, 1200), labels, np.arange(1200), 0)
+    plain = QuadraticDiscriminantAnalysis(priors=[1 / 3] * 3).fit(task.train, task.labels)
+    assert np.mean(qda.predict(task, pooling=0, ridge=1e-6) == plain.predict(task.test)) > 0.99
 
 
 def test_measures_by_hand():
     assert leakage.suppression(0.8, 0.6) == pytest.approx(0.25)
     assert leakage.pic(0.9, 0.7, 0.01, 0.015) == pytest.approx(2 - 0.5)
     assert leakage.pic(1.0, 0.7, 0.01, 0.015) is None
-    assert leakage.d_sys(np.ones(5), np.zeros(5)) == 1
-    assert leakage.d_sys(np.arange(9), np.arange(9)) == 0
-    # In the upper bin LR = 3, so 2 LR / (1 + LR) - 1 = 0.5, on 0.75 of the mated mass.
-    assert leakage.d_sys(np.array([0, 1, 1, 1]), np.array([0, 0, 0, 1])) == 0.375
 
 
 def test_balanced_accuracy_equals_scikit_learns():
     truth, guess = np.random.default_rng(0).choice(3, (2, 200), p=[0.7, 0.2, 0.1])
     expected = balanced_accuracy_score(truth, guess)
-    assert leakage.balanced_accuracy(truth, truth == guess) == pytest.approx(expected)
+    assert leakage.balanced_mean(truth, truth == guess) == pytest.approx(expected)
 
 
 def test_the_interval_counts_people_and_not_images():
     person = np.repeat(np.arange(400), 10)
     fold = (person, person % 2, person % 4 < 2)
     low, high = leakage.confidence_interval(np.random.default_rng(0), [fold])
+    again = leakage.confidence_interval(np.random.default_rng(0), [fold] * 3)
+    assert again == pytest.approx((low, high))  # more seeds are not more people
     assert (high - low) / 2 == pytest.approx(1.96 * 0.5 / np.sqrt(400), rel=0.12)
 
 
-@given(seed=st.integers(0, 99), folds=st.integers(3, 6), protocol=st.sampled_from(splits.PROTOCOLS))
+@given(
+    seed=st.integers(0, 99),
+    folds=st.integers(3, 6),
+    protocol=st.sampled_from(["paper", "disjoint"]),
+)
 def test_roles_never_share_a_person(people, seed, folds, protocol):
     rng = np.random.default_rng(seed)
     fold_of = splits.assign_folds(rng, people, folds)
@@ -146,9 +222,9 @@ def test_roles_never_share_a_person(people, seed, folds, protocol):
 def test_a_class_of_one_person_is_named(people):
     lonely = np.where(people.subjects == "0", "x", people.attributes["gender"])
     fold_of = splits.assign_folds(np.random.default_rng(0), people, 5)
-    usable = splits.usable_labels(dataclasses.replace(people, attributes={"g": lonely}), fold_of)
+    usable = splits.usable_labels(dataclasses.replace(people, attributes={"g": lonely}), [fold_of])
     assert set(usable.attributes["g"]) == {"", "female", "male"}
     assert "'x' of g is left out: it needs a person in each of 5 folds" in usable.notes[-1]
     alone = dataclasses.replace(people, attributes={"g": np.where(lonely == "x", "x", "y")})
     with pytest.raises(nfr_jax.InputError, match="two classes of 5 or more people"):
-        splits.usable_labels(alone, fold_of)
+        splits.usable_labels(alone, [fold_of])

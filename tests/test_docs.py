@@ -13,9 +13,11 @@ import numpy as np
 import pytest
 import trees
 
+from nfr_jax.data import generated
 from nfr_jax.data.files.embeddings import write_embeddings
 
 ROOT = Path(__file__).parents[1]
+RELEASE = "efb60f6"
 LAYERS = [
     "cli transformer",
     "report",
@@ -31,8 +33,9 @@ LAYERS = [
 ]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+def blocks(page, language, commit=""):
+    text = page_of(commit, page) if commit else (ROOT / page).read_text("utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 @pytest.fixture
@@ -41,18 +44,30 @@ def weights(real_data, tmp_path, monkeypatch):
     return f"--config.extractor.weights={trees.dlib_weights()}"
 
 
-def test_a_fork_adds_three_files(tmp_path):
+def page_of(commit, page):
+    shown = subprocess.run(["git", "show", f"{commit}:{page}"], cwd=ROOT, capture_output=True)
+    if shown.returncode:
+        pytest.skip("this copy has no git history")
+    return shown.stdout.decode()
+
+
+def test_a_fork_adds_three_files_and_the_first_releases_still_work(tmp_path):
     for folder in ("nfr_jax", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "launch.py", tmp_path)
     names = re.findall(r"^`(nfr_jax/.*)`$", (ROOT / "docs/extending.md").read_text("utf-8"), re.M)
-    for name, code in zip(names, blocks("docs/extending.md", "python"), strict=True):
+    current, released = (blocks("docs/extending.md", "python", at) for at in ("", RELEASE))
+    assert current[1:] == released[1:]  # so only the method needs a second copy
+    for name, code in zip(names, current, strict=True):
         (tmp_path / name).write_text(code)
+    (tmp_path / "nfr_jax/methods/numpy_signs.py").write_text(released[0])
     command = shlex.split(blocks("docs/extending.md", "sh")[0])
+    command += ["--config.methods=numpy_signs,signs", "--config.attack.attackers=lda"]
     subprocess.run([sys.executable, *command[1:]], cwd=tmp_path, check=True)
     results = json.loads((tmp_path / "runs/demo/results.json").read_text())
-    _, few, many = results["rows"]
+    _, old, few, many = results["rows"]
     assert (results["data"]["width"], many["method"]) == (24, "signs")
+    assert np.mean(old["eer"]) == pytest.approx(np.mean(many["eer"]), abs=0.01)
     assert np.mean(many["eer"]) < np.mean(few["eer"])
     assert np.mean(many["attacks"]["side"]["lda"]) > 0.7
 
@@ -95,14 +110,32 @@ def test_the_papers_configs_run_from_images_in_the_default_folder(name, real_dat
     assert "as published, not measured here" in Path("runs", name, "report.html").read_text()
 
 
-def test_the_python_examples_run(people, tmp_path, monkeypatch):
+@pytest.mark.parametrize("commit", ["", RELEASE])
+def test_the_python_examples_run(commit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    people = generated.made_up(rng, width=32, noise=0.4).sample(rng, 1000, 2)
     write_embeddings("faces.npz", people)
     names = {}
-    for code in blocks("README.md", "python") + blocks("docs/api.md", "python"):
+    for code in blocks("README.md", "python", commit) + blocks("docs/api.md", "python", commit):
         exec(code, names)
     assert names["positions"].shape == (len(people), 10)
     assert names["decision"].match
+
+
+def test_the_jax_page_runs(people, tmp_path, monkeypatch, nfr):
+    monkeypatch.chdir(tmp_path)
+    write_embeddings("faces.npz", people)
+    first, gradient, method, use = blocks("docs/jax.md", "python")
+    Path("contrastive.py").write_text(method)
+    exec(first + gradient + use, names := {})
+    assert names["value"] == pytest.approx(float(names["redrawn"][:, 0, 1].mean()), abs=0.025)
+    assert np.abs(names["slopes"]["rotations"]).max() > 0
+    losses = names["mine"].params["losses"]
+    assert losses[-10:].mean() < losses[:10].mean()
+    command = shlex.split(blocks("docs/jax.md", "sh")[0])[1:]
+    assert nfr(*command, "--config.attack.attackers=knn", "--config.linkage=false")[0] == 0
+    assert Path("runs/demo/figures/loss.png").exists()
 
 
 def test_imports_point_one_way():

@@ -18,7 +18,7 @@ from nfr_jax.core.vectors import unit
 from nfr_jax.data import generated
 from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.gallery import thresholds
-from nfr_jax.gallery.fitting import calibrate
+from nfr_jax.gallery.calibration import calibrate
 from nfr_jax.gallery.sealing import ModelKey
 from nfr_jax.gallery.store import Store
 from nfr_jax.metrics import Scores

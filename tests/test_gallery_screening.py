@@ -16,7 +16,7 @@ from nfr_jax.core.vectors import unit
 from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.data.people import sample_rows
 from nfr_jax.evaluation.splits import hold_back
-from nfr_jax.gallery.fitting import calibrate
+from nfr_jax.gallery.calibration import calibrate
 from nfr_jax.gallery.screening import Screen
 from nfr_jax.model import profile
 

@@ -97,8 +97,9 @@ def test_the_planner_predicts_shorter_templates(fitted, unseen):
 
 
 def test_each_unseeded_model_has_its_own_secret(people):
-    one, other = (nfr_jax.fit(people.embeddings, people.subjects, length=1024) for _ in range(2))
-    assert one.method == "nfr_eq"
+    one, other = (
+        nfr_jax.fit(people.embeddings, people.subjects, "nfr_eq", length=1024) for _ in "ab"
+    )
     assert 0.28 < np.mean(one.probe(people.embeddings) == other.probe(people.embeddings)) < 0.39
 
 
@@ -201,6 +202,45 @@ def test_leace_evens_the_class_means(fitted, people):
     assert np.linalg.matrix_rank(erased - erased.mean(0), tol=1e-4) == 32 - 3
 
 
+@pytest.mark.parametrize(("overlap", "expected"), [(0, [0, 5]), (2, [0, 3]), (4, [0, 1, 2])])
+def test_polyprotect_by_hand(overlap, expected):
+    face = np.array([1.0, -2, 3, 1, 2, -1, 4]) / 6  # of unit length
+    model = nfr_jax.fit([face, -face], ["a", "b"], "polyprotect", overlap=overlap)
+    encodings, secrets = model.split(model.reference([face] * 200, KEY))
+    coefficients, exponents = secrets[:, :5], secrets[:, 5:]
+    assert (np.sort(exponents) == [1, 2, 3, 4, 5]).all() and np.diff(np.sort(coefficients)).all()
+    assert set(coefficients.ravel()) == set(range(-50, 51)) - {0}
+    runs = [np.append(face, [0] * 4)[start : start + 5] for start in expected]
+    by_hand = [np.sum(coefficients * run**exponents, axis=1) for run in runs]
+    np.testing.assert_allclose(encodings.T, by_hand, atol=1e-4)
+
+
+def test_pfrnet_matches_the_moments_of_the_classes(people):
+    def gap(weight):
+        gender = people.attributes["gender"]
+        options = {"attributes": {"gender": gender}, "steps": 200, "weight": weight}
+        codes = nfr_jax.fit(people.embeddings, people.subjects, "pfrnet", 0, **options).probe(
+            people.embeddings
+        )
+        return (
+            np.linalg.norm(codes[gender == "male"].mean(0) - codes[gender != "male"].mean(0))
+            / codes.std()
+        )
+
+    assert gap(10.0) < 0.3 * gap(0.0)
+
+
+@pytest.mark.parametrize("method", ["nfr_eq", "csn", "pe_miu", "polyprotect"])
+def test_paired_scores_are_the_diagonal(method, fitted, unseen):
+    model, faces = fitted(method), unseen.embeddings[:70]
+    probes, references = model.probe(faces[::-1]), model.reference(faces, KEY)
+    diagonal = np.diag(model.scores(probes, references))
+    for paired in (model.paired_scores, jax.jit(model.paired_scores)):
+        np.testing.assert_allclose(paired(probes, references), diagonal, atol=1e-5)
+    with pytest.raises(InputError, match="69 probes for 70"):
+        model.paired_scores(probes[1:], references)
+
+
 def test_ive_drops_the_telling_features():
     rng = np.random.default_rng(0)
     faces, labels = rng.normal(size=(400, 10)), np.arange(400) % 2
@@ -223,7 +263,7 @@ def test_ive_drops_the_telling_features():
 )
 def test_bad_options_name_their_cause(options, cause, people):
     with pytest.raises(InputError, match=cause):
-        nfr_jax.fit(people.embeddings, people.subjects, **options)
+        nfr_jax.fit(people.embeddings, people.subjects, **{"method": "nfr_eq"} | options)
 
 
 @pytest.mark.parametrize("method", NEGATIVE)

@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -17,9 +18,10 @@ import nfr_jax
 from nfr_jax.cli.main import main
 from nfr_jax.cli.shipped import shipped_configs
 from nfr_jax.data import generated
+from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.evaluation import identification
-from nfr_jax.experiments import fold
+from nfr_jax.experiments import fold, study
 from nfr_jax.report import output
 from nfr_jax.report.parts import Table
 
@@ -66,7 +68,8 @@ def test_the_report_is_whole_and_self_contained(finished):
     page = (finished / "report.html").read_text()
     for title in ("Table I:", "Tables II and III", "Table IV", "Figure 2", "Figure 7", "Synthetic"):
         assert title in page
-    assert page.count('src="') == page.count('src="data:image/png') == 3
+    assert page.count('src="') == page.count('src="data:image/png') == 5
+    assert "Training loss" in page and "DET curves" in page
     assert (finished / "figures/figure2_roc.pdf").read_bytes().startswith(b"%PDF")
     assert "\\toprule" in (finished / "tables/table4_suppression.tex").read_text()
     with (finished / "tables/table2_verification.csv").open(encoding="utf-8") as file:
@@ -111,7 +114,8 @@ def test_stages_are_reused_only_for_the_same_config_and_data(
     def refuse(*_):
         raise nfr_jax.InputError("recomputed")
 
-    monkeypatch.setattr(fold.Fold, "model", refuse)
+    monkeypatch.setattr(fold.Fold, "_references", refuse)
+    monkeypatch.setattr(study, "_try_methods", lambda *_: None)
     (tmp_path / "stages").symlink_to(finished / "stages")
     errors = nfr(*SMALL, f"--workdir={tmp_path}", *([f"--config.{change}"] if change else []))[2]
     assert ("recomputed" in errors) == bool(change)
@@ -128,7 +132,8 @@ def test_a_sweep_draws_its_figure(nfr, tmp_path):
     _, short, long = results(tmp_path)["rows"]
     assert np.mean(long["eer"]) < np.mean(short["eer"])
     assert short["theory"]["eer_from_longest"] == pytest.approx(short["eer"], abs=0.05)
-    assert long["linkage"]["two_models"]["d_sys"] < long["linkage"]["two_models_known"]["d_sys"]
+    assert len(long["linkage"]["two_models"]["linkers"]["positions"]) == 3
+    assert (tmp_path / "figures/linkage_scores.png").exists()
     assert (tmp_path / "figures/sweep_nfr_eq_k3.png").exists()
     assert "Table III as published, not measured here" in (tmp_path / "report.html").read_text()
 
@@ -152,6 +157,60 @@ def test_an_audit_finds_the_leak_and_keeps_text_as_text(nfr, people, fitted, tmp
     assert "&lt;script&gt;" in page and "<script>" not in page
     with (tmp_path / "tables/attackers.csv").open(encoding="utf-8") as file:
         assert [row[1] for row in csv.reader(file)] == ["Attribute", "<script>", "'=1+1"]
+
+
+def test_an_audit_clears_a_studys_tables_and_says_when_people_are_too_few(finished, nfr, tmp_path):
+    shutil.copytree(finished, tmp_path / "run", ignore=shutil.ignore_patterns("stages"))
+    (tmp_path / "run/tables/mine.csv").write_text("kept")
+    rng = np.random.default_rng(1)
+    noise = Dataset(rng.normal(size=(60, 50)), np.arange(60), {"gender": np.tile(["f", "m"], 30)})
+    write_embeddings(tmp_path / "t.npz", noise)
+    quick = ["--config.attack.trials=1", "--config.attack.attackers=svm"]
+    status, out, _ = nfr("audit", f"--input={tmp_path}/t.npz", f"--workdir={tmp_path}/run", *quick)
+    assert status == 0
+    assert "What leaks: There are too few people to tell" in out and "about 1,600 would do" in out
+    assert "No attacker beat chance" not in out
+    left = {file.stem for file in (tmp_path / "run").glob("[tf]*/*")}
+    assert left == {"main", "attackers", "mine"}
+
+
+def test_an_audit_of_a_model_attacks_its_templates(nfr, people, fitted, tmp_path):
+    write_embeddings(tmp_path / "faces.npz", people)
+    flags = ["audit", f"--input={tmp_path}/faces.npz", f"--model={tmp_path}/m", "--json"]
+    flags += ["--config.attack.trials=1", "--config.attack.attackers=scores,reconstruction_qda"]
+    found = []
+    for method in ("nfr", "nfr_eq"):
+        fitted(method).save(tmp_path / "m")
+        (row,) = json.loads(nfr(*flags, "--config.folds=3", f"--workdir={tmp_path}")[1])["rows"]
+        assert (row["method"], len(row["attacks"]["gender"])) == (method, 2)
+        found.append(row["best"]["gender"]["accuracy"])
+    assert found[0] > 0.85 > 0.7 > found[1]
+
+
+def test_reports_merge_from_results_alone(finished, nfr, tmp_path):
+    def run(name, *flags):
+        other = [
+            "--config.methods=leace",
+            "--config.attack.attackers=knn",
+            "--config.linkage=false",
+        ]
+        assert nfr(SMALL[0], *other, *flags, f"--workdir={tmp_path}/{name}")[0] == 0
+        return nfr("report", f"--input={tmp_path}/first.json,{tmp_path}/{name}", out)
+
+    shutil.copy(finished / "results.json", tmp_path / "first.json")
+    out = f"--workdir={tmp_path}/out"
+    assert nfr("report", f"--input={tmp_path}/first.json", out)[0] == 0
+    for file in ("results.json", "report.html"):
+        assert (tmp_path / "out" / file).read_bytes() == (finished / file).read_bytes()
+    assert run("same")[0] == 0
+    assert [row["method"] for row in results(tmp_path / "out")["rows"]][-1] == "leace"
+    assert "different splits" in run("seeds", "--config.seeds=0,1")[2]
+    pooled, single = (results(tmp_path / name)["rows"][1]["eer"] for name in ("seeds", "same"))
+    assert pooled[:3] == single != pooled[3:] and len(pooled) == 6
+    changed = results(tmp_path / "same")
+    changed["data"]["sha256"] = "other"
+    (tmp_path / "other.json").write_text(json.dumps(changed))
+    assert "different data" in nfr("report", f"--input={finished},{tmp_path}/other.json", out)[2]
 
 
 def test_latex_cells_stay_text():
@@ -215,14 +274,9 @@ def test_two_processes_simulate_what_one_does(tmp_path):
 
 
 def test_few_errors_give_a_bound():
-    assert identification.rate(0, 1000)["value"] == pytest.approx(1 - 0.05 ** (1 / 1000))
-    assert stats.binom.cdf(3, 1000, identification.rate(3, 1000)["value"]) == pytest.approx(0.05)
-    assert identification.rate(10, 1000) == {
-        "value": 0.01,
-        "upper_bound": False,
-        "errors": 10,
-        "trials": 1000,
-    }
+    assert identification.rate(0, 1000).value == pytest.approx(1 - 0.05 ** (1 / 1000))
+    assert stats.binom.cdf(3, 1000, identification.rate(3, 1000).value) == pytest.approx(0.05)
+    assert dataclasses.astuple(identification.rate(10, 1000)) == (0.01, False, 10, 1000)
 
 
 def test_a_fitted_population_scores_like_its_data(people):

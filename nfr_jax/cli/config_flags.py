@@ -1,9 +1,11 @@
 """From `--config=NAME:quick --config.KEY=VALUE` to a configuration."""
 
+import ast
 import inspect
 import runpy
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 from ml_collections import ConfigDict, config_flags
@@ -28,6 +30,8 @@ def define(values: flags.FlagValues, args: list[str], whole: bool) -> None:
         name, config = "", default_config()
     else:
         name, config = "", ConfigDict({"extractor": extractor_config()})
+    if "methods" in config:
+        _add_outside_methods(config, args)
     known = list(_keys(config))
     for key in keys:
         if key not in known:
@@ -54,6 +58,19 @@ def _load(spec: str) -> tuple[str, ConfigDict]:
         raise InputError(f"{path} gave no config. {type(error).__name__}: {error}") from None
 
 
+def _add_outside_methods(config: ConfigDict, args: list[str]) -> None:
+    """Their options must be keys before the flags that set them are parsed."""
+    from nfr_jax.experiments.config import add_method
+
+    named = {"methods": config.methods, "method": (config.method,)}
+    for arg, following in zip(args, [*args[1:], ""], strict=True):
+        flag, equals, value = arg.partition("=")
+        if flag in ("--config.methods", "--config.method"):
+            named[flag[9:]] = _as_tuple(value if equals else following)
+    for method in filter(None, (*named["methods"], *named["method"])):
+        add_method(config, method)
+
+
 def _keys(config: ConfigDict, prefix: str = "") -> Iterator[str]:
     for key, value in config.items():
         if isinstance(value, ConfigDict):
@@ -70,16 +87,27 @@ def _without_config(args: list[str], config: ConfigDict) -> Iterator[str]:
         if flag == "--config":
             if not equals:
                 next(remaining, None)
-        elif flag.startswith("--config.") and equals and isinstance(config[flag[9:]], tuple):
-            yield f"{flag}={_as_tuple(value)}"
+        elif flag.startswith("--config.") and equals and _takes_tuple(config, flag[9:]):
+            yield f"{flag}={_as_tuple(value)!r}"
         else:
             yield arg
 
 
-def _as_tuple(value: str) -> str:
-    items = [item.strip(" '\"") for item in value.strip("()[] ").split(",") if item.strip()]
-    literals = (
-        item if item.replace(".", "", 1).isdigit() or item in ("True", "False") else repr(item)
-        for item in items
-    )
-    return f"({''.join(f'{literal},' for literal in literals)})"
+def _takes_tuple(config: ConfigDict, key: str) -> bool:
+    section, _, name = key.rpartition(".")
+    return (config[section] if section else config).get_type(name) is tuple
+
+
+def _as_tuple(text: str) -> tuple:
+    """Python's own spelling, or a list whose words need no quotes."""
+    whole = _literal(text)
+    if isinstance(whole, tuple | list):
+        return tuple(whole)
+    return tuple(_literal(item.strip()) for item in text.strip("()[] ").split(",") if item.strip())
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
+    except (SyntaxError, ValueError):
+        return text

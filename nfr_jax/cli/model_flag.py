@@ -2,7 +2,7 @@
 
 from absl.flags import FlagValues
 
-from nfr_jax.experiments.provenance import select_platform
+from nfr_jax.devices import select_platform
 from nfr_jax.model.base import Model
 from nfr_jax.model.registry import load, method_names
 

@@ -76,6 +76,7 @@ VERBS = {
         ("model", "workdir", *_READS),
         True,
     ),
+    "report": Verb("report:report", "merge and redraw runs, as RUN,RUN", ("input",), ("workdir",)),
     "embed": Verb("embed:embed", "photos to embeddings", ("input", "output"), _READS),
     "fit": Verb(
         "fit:fit",

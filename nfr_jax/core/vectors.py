@@ -14,6 +14,7 @@ def unit(vectors: Array) -> Array:
     return vectors / xp.maximum(length, np.finfo(np.float32).tiny)
 
 
+@jax.jit
 def cosines(first: Array, second: Array) -> jax.Array:
     """The cosine between every row of `first` and every row of `second`."""
     with jax.default_matmul_precision("highest"):  # accelerators would keep only 10 bits

@@ -12,6 +12,7 @@ from nfr_jax.errors import InputError
 from nfr_jax.names import plain_subject
 
 MAX_WIDTH = 65_536
+SYNTHETIC_NOTE = "Synthetic data: generated identities, not real faces."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -7,10 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from nfr_jax.core.vectors import unit
-from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.dataset import SYNTHETIC_NOTE, Dataset
 from nfr_jax.errors import InputError
 
-NOTE = "Synthetic data: generated identities, not real faces."
 # Each attribute's classes with their shares, and how far apart it puts them.
 TRAITS = {
     "gender": ({"female": 0.45, "male": 0.55}, 0.55),
@@ -59,7 +58,9 @@ class FaceGenerator:
         centres, groups = self.identities(rng, people)
         person = np.repeat(np.arange(people), images)
         labels = {name: labels[groups[person]] for name, labels in self.traits.items()}
-        return Dataset(self.faces(rng, centres[person]), person.astype(str), labels, notes=(NOTE,))
+        return Dataset(
+            self.faces(rng, centres[person]), person.astype(str), labels, notes=(SYNTHETIC_NOTE,)
+        )
 
 
 def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> FaceGenerator:

@@ -1,6 +1,6 @@
 """The attack stage: tune each attacker on its own people, then label the stolen templates."""
 
-import inspect
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -11,21 +11,23 @@ from ml_collections import ConfigDict
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from nfr_jax.data.continuous import MAX_CLASSES
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
-from nfr_jax.evaluation import splits, tuning
+from nfr_jax.evaluation import leakage, splits, tuning
 from nfr_jax.evaluation.attacker import Attacker, View, attackers
 from nfr_jax.evaluation.evidence import Evidence
-from nfr_jax.evaluation.leakage import balanced_accuracy
+from nfr_jax.evaluation.records import Attempt, Attempts
 from nfr_jax.parallel import thread_map
 
-Outcomes = dict[str, dict[str, dict[str, Any]]]  # attribute, attacker, outcome
+# A trial with a fixed budget of steps need not converge, and may revisit a point.
+_HARMLESS = re.compile("The objective has been evaluated|`sklearn.utils.parallel.delayed`")
 
 
 def check_settings(settings: ConfigDict) -> None:
     """Refuses an `attack` section that cannot run, before any work is done."""
     attackers(settings.attackers)
-    if settings.trials < 1 or settings.inner_folds < 2 or settings.sample < 2 * splits.MAX_CLASSES:
+    if settings.trials < 1 or settings.inner_folds < 2 or settings.sample < 2 * MAX_CLASSES:
         raise InputError("config.attack needs at least 1 trial, 2 inner_folds and a sample of 64.")
 
 
@@ -34,50 +36,56 @@ def attack(
     evidence: Evidence,
     data: Dataset,
     settings: ConfigDict,
-    tuned: Outcomes | None = None,
-) -> Outcomes:
+    tuned: Attempts | None = None,
+) -> Attempts:
     """Runs every attacker whose view `evidence` offers on every attribute.
 
     Args:
         seed: for samples, inner folds and classifiers.
         evidence: the templates.
-        data: the subjects and labels of the same rows.
+        data: the subjects and attributes of the same rows. Floats are a continuous attribute.
         settings: the `attack` section of a configuration.
-        tuned: earlier outcomes, whose hyperparameters then replace tuning.
-
-    Returns:
-        Each attack's `accuracy`, `hyperparameters`, and `correct`: a 0 or 1 a labelled stolen row.
+        tuned: earlier attempts, whose hyperparameters then replace tuning.
     """
-    chosen = [one for one in attackers(settings.attackers) if evidence.offers(one.view)]
-    jobs = [(name, attacker) for attacker in chosen for name in data.attributes]
+    jobs = [
+        (name, attacker)
+        for attacker in attackers(settings.attackers)
+        if evidence.offers(attacker.view)
+        for name, labels in data.attributes.items()
+        if attacker.regress or not leakage.is_continuous(labels)
+    ]
     seen = {attacker.view: getattr(evidence, attacker.view) for _, attacker in jobs}
 
-    def run(job: tuple[str, Attacker]) -> dict[str, Any]:
+    def run(job: tuple[str, Attacker]) -> Attempt:
         name, attacker = job
-        text, view = data.attributes[name], seen[attacker.view]
-        labels, rows = np.unique(text, return_inverse=True)[1], np.flatnonzero(text != "")
+        view, labels = seen[attacker.view], data.attributes[name]
+        rows, predict = np.flatnonzero(leakage.is_known(labels)), attacker.predict
         own, stolen = rows[rows < evidence.known], rows[rows >= evidence.known]
+        if leakage.is_continuous(labels):
+            predict = attacker.regress or predict
+        else:
+            labels = np.unique(labels, return_inverse=True)[1]
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             if tuned:
-                best = tuned[name][attacker.name]["hyperparameters"]
+                best = tuned[name][attacker.name].hyperparameters
             else:
                 best = tune(seed, attacker, view, own, labels, data.subjects, settings)
-            guesses = attacker.predict(view.task(own, stolen, labels, data.subjects, seed), **best)
-        correct = guesses == labels[stolen]
-        return {
-            "accuracy": balanced_accuracy(labels[stolen], correct),
-            "hyperparameters": best,
-            "correct": "".join(np.where(correct, "1", "0")),
-        }
+            guesses = predict(view.task(own, stolen, labels, data.subjects, seed), **best)
+        if np.shape(guesses) != stolen.shape:
+            raise InputError(f"The attacker {attacker.name} must give one label per test row.")
+        per_row = leakage.marks(labels[stolen], np.asarray(guesses))
+        score = leakage.balanced_mean(labels[stolen], per_row)
+        return Attempt(score, best, tuple(per_row.tolist()))
 
-    outcomes: Outcomes = {name: {} for name in data.attributes}
-    with threadpool_limits(1), warnings.catch_warnings():
-        # A trial with a fixed budget of steps need not converge, and may revisit a point.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The objective has been evaluated|Some inputs do not")
-        for (name, attacker), outcome in zip(jobs, thread_map(run, jobs), strict=True):
-            outcomes[name][attacker.name] = outcome
-    return outcomes
+    attempts: dict[str, dict[str, Attempt]] = {name: {} for name in data.attributes}
+    # Recorded and not filtered, since scikit-learn resets the filters from each thread.
+    with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
+        for (name, attacker), attempt in zip(jobs, thread_map(run, jobs), strict=True):
+            attempts[name][attacker.name] = attempt
+    for warning in caught:
+        if warning.category is not ConvergenceWarning and not _HARMLESS.match(str(warning.message)):
+            warnings.warn(warning.message, stacklevel=2)
+    return attempts
 
 
 def balanced_sample(rng: np.random.Generator, labels: np.ndarray, size: int) -> np.ndarray:
@@ -96,25 +104,27 @@ def tune(
     labels: np.ndarray,
     subjects: np.ndarray,
     settings: ConfigDict,
-) -> dict[str, Any]:
+) -> Mapping[str, Any]:
     """The hyperparameters that do best on person-disjoint inner folds of a balanced sample."""
-    rng = np.random.default_rng(seed)
-    rows = rows[balanced_sample(rng, labels[rows], settings.sample)]
-    fold_of = splits.deal(rng, subjects[rows], [labels[rows]], settings.inner_folds)
+    if not attacker.space or settings.trials <= 1:
+        return {}
+    rng, continuous = np.random.default_rng(seed), leakage.is_continuous(labels)
+    strata = leakage.strata(labels)
+    rows = rows[balanced_sample(rng, strata[rows], settings.sample)]
+    fold_of = splits.deal(rng, subjects[rows], [strata[rows]], settings.inner_folds)
     folds = [(rows[fold_of != fold], rows[fold_of == fold]) for fold in np.unique(fold_of)]
     folds = [(train, test) for train, test in folds if len(np.unique(labels[train])) > 1]
-    if not folds:  # one person a class leaves nothing to validate on
+    if not folds:  # one person per class leaves nothing to validate on
         return {}
-    if attacker.out_of_bag:
+    predict = (attacker.regress if continuous else attacker.out_of_bag) or attacker.predict
+    if predict is attacker.out_of_bag:
         folds = [(rows, rows)]
     tasks = [view.task(train, test, labels, subjects, seed) for train, test in folds]
     truth = np.concatenate([labels[test] for _, test in folds])
-    predict = attacker.out_of_bag or attacker.predict
 
-    def accuracy(point: Mapping[str, Any]) -> float:
+    def merit(point: Mapping[str, Any]) -> float:
         guesses = np.concatenate([predict(task, **point) for task in tasks])
-        return balanced_accuracy(truth, guesses == truth)
+        score = leakage.balanced_mean(truth, leakage.marks(truth, guesses))
+        return -score if continuous else score
 
-    parameters = inspect.signature(attacker.predict).parameters
-    start = {name: parameters[name].default for name in attacker.space}
-    return tuning.maximise(accuracy, attacker.space, start, settings.trials, seed)
+    return tuning.maximise(merit, attacker.space, attacker.defaults, settings.trials, seed)

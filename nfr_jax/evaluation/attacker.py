@@ -1,6 +1,8 @@
 """What an attacker is, and what it gets to see."""
 
 import dataclasses
+import importlib
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,9 +10,10 @@ import numpy as np
 
 from nfr_jax import plugins
 from nfr_jax.data.people import photo_counts
-from nfr_jax.errors import unknown
+from nfr_jax.errors import InputError, unknown
 
 PACKAGE = "nfr_jax.evaluation.attackers"
+VIEWS = ("templates", "distances", "axes", "reconstruction", "scores", "unprotected")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -19,7 +22,7 @@ class Task:
 
     Attributes:
         train: (n, features), or (n, n) in a pairwise view.
-        labels: (n,) class numbers.
+        labels: (n,) class numbers, or the values of a continuous attribute.
         test: (m, features), or (m, n) in a pairwise view.
         copies: (copies, n, features): `train`, and the same faces protected afresh.
         weights: (n,), lower for a person with many photos, since those are alike.
@@ -55,10 +58,19 @@ class View:
     ) -> Task:
         """The task of labelling rows `test` from rows `train`, given all labels and subjects."""
         weights = photo_counts(subjects[train]) ** -0.7
-        copies, unlabelled = self.copies[:, train], self.copies[0, test]
         if self.pairwise:
-            copies, unlabelled = copies.take(train, axis=-1), unlabelled.take(train, axis=-1)
-        return Task(copies[0], labels[train], unlabelled, copies, weights, seed)
+            own, unlabelled = (submatrix(self.copies[0], rows, train) for rows in (train, test))
+            return Task(own, labels[train], unlabelled, own[None], weights, seed)
+        copies = self.copies.take(train, axis=1)
+        return Task(copies[0], labels[train], self.copies[0, test], copies, weights, seed)
+
+
+def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`matrix[np.ix_(rows, columns)]`, faster and with no large copy on the way."""
+    out = np.empty((len(rows), len(columns)), matrix.dtype)
+    for start in range(0, len(rows), 64):
+        matrix[rows[start : start + 64]].take(columns, 1, out[start : start + 64], "clip")
+    return out
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,11 +79,12 @@ class Attacker:
 
     Attributes:
         name: its key in `results.json`.
-        view: `templates` or `distances`; with the model, `axes`, `reconstruction` or `scores`.
+        view: one of `VIEWS`, which `evidence.py` describes.
         predict: takes a `Task` and hyperparameters, and labels `task.test`. The defaults of its
             keyword-only parameters are the first trial.
         space: name to (low, high), to (low, high, "log-uniform"), or to a list of choices.
         out_of_bag: if given, it labels `task.train` in place of the inner folds.
+        regress: like `predict`, for continuous attributes. Without it they are passed over.
     """
 
     name: str
@@ -79,13 +92,46 @@ class Attacker:
     predict: Callable[..., np.ndarray]
     space: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     out_of_bag: Callable[..., np.ndarray] | None = None
+    regress: Callable[..., np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        if self.view not in VIEWS:
+            raise unknown(f"view of the attacker {self.name},", self.view, VIEWS)
+        if missing := [name for name in self.space if name not in self.defaults]:
+            raise InputError(
+                f"{self.name} tunes {missing[0]}, so its predict needs a default for it."
+            )
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The first trial."""
+        parameters = inspect.signature(self.predict).parameters.values()
+        return {
+            p.name: p.default
+            for p in parameters
+            if p.name in self.space and p.default is not p.empty
+        }
+
+
+def attacker_modules() -> dict[str, str]:
+    """The module that lists each attacker, by the attacker's name."""
+    found: dict[str, str] = {}
+    for file in plugins.names(PACKAGE):
+        module = plugins.find(PACKAGE, "attacker", file)
+        if not getattr(module, "ATTACKERS", None):
+            raise InputError(f"attackers/{file}.py must list its attackers in ATTACKERS.")
+        for attacker in module.ATTACKERS:
+            if attacker.name in found:
+                raise InputError(f"Two attackers are called {attacker.name!r}.")
+            found[attacker.name] = module.__name__
+    return found
 
 
 def attackers(names: tuple[str, ...] = ()) -> list[Attacker]:
     """The named attackers, or else every one, a fork's included."""
-    modules = (plugins.find(PACKAGE, "attacker", module) for module in plugins.names(PACKAGE))
+    modules = map(importlib.import_module, attacker_modules().values())
     found = {attacker.name: attacker for module in modules for attacker in module.ATTACKERS}
     for name in names:
         if name not in found:
             raise unknown("attacker", name, found)
-    return [found[name] for name in names or found]
+    return [found[name] for name in dict.fromkeys(names or found)]

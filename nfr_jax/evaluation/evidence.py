@@ -3,21 +3,36 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.evaluation import linear
 from nfr_jax.evaluation.attacker import View
+from nfr_jax.model import host
 from nfr_jax.model.base import Model
-from nfr_jax.model.randomness import substream
 from nfr_jax.parallel import spans
 
 COPIES = 4  # references that the holder of a model makes of each labelled face
 
 
-def _numbers(templates: np.ndarray) -> np.ndarray:
+def as_vectors(templates: Array) -> Array:
     """Symbols as numbers, and vectors without their length, which CSN randomises."""
-    return templates.astype(np.float32) if templates.dtype.kind in "iu" else unit(templates)
+    numbers = templates.astype(np.float32)
+    return numbers if templates.dtype.kind in "biu" else unit(numbers)
+
+
+@jax.jit
+def _projected(mean: jax.Array, axes: jax.Array, templates: jax.Array) -> jax.Array:
+    return jnp.matmul(as_vectors(templates) - mean, axes, precision="highest")
+
+
+def _standardised(rows: np.ndarray, known: int) -> View:
+    rows -= rows[:known].mean(0)
+    spread = np.sqrt(np.einsum("ij,ij->j", rows[:known], rows[:known]) / known)
+    rows /= np.where(spread > 1e-6 * spread.max(), spread, np.inf)
+    return View(unit(rows)[None])
 
 
 class Evidence:
@@ -26,27 +41,20 @@ class Evidence:
     def __init__(self, stored: np.ndarray, known: int) -> None:
         self.stored, self.known = stored, known
 
-    @classmethod
-    def offers(cls, view: str) -> bool:
+    def offers(self, view: str) -> bool:
         """Whether an attacker on `view` can work with this much knowledge."""
-        return hasattr(cls, view)
+        return hasattr(type(self), view)
 
     @functools.cached_property
     def templates(self) -> View:
         """Standardised and scaled to unit length (section 4.5)."""
-        rows = _numbers(self.stored)
-        rows -= rows[: self.known].mean(0)
-        spread = np.sqrt(np.einsum("ij,ij->j", rows[: self.known], rows[: self.known]) / self.known)
-        rows /= np.where(spread > 1e-6 * spread.max(), spread, np.inf)
-        return View(unit(rows)[None])
+        return _standardised(as_vectors(self.stored), self.known)
 
     @functools.cached_property
     def distances(self) -> View:
         """Squared distances between `templates`, for every trial and attribute."""
         rows = self.templates.copies[0]
-        own, stolen = rows[: self.known], rows[self.known :]
-        blocks = [linear.squared_distances(side, own) for side in (own, stolen)]
-        return View(np.vstack(blocks)[None], pairwise=True)
+        return View(linear.squared_distances(rows, self.known)[None], pairwise=True)
 
     def _principal(self, copies: np.ndarray) -> View:
         """Centred and decorrelated, so that whitening is a scaling of each column."""
@@ -74,9 +82,20 @@ class InformedEvidence(Evidence):
 
     def __init__(self, key: jax.Array, model: Model, embeddings: np.ndarray, known: int) -> None:
         self.model, self.faces = model, unit(embeddings)
-        self.probes = model.probe(embeddings, substream(key, 2))
-        self.references = [model.reference(embeddings, k) for k in jax.random.split(key, COPIES)]
+        self.probes, self.references = model.templates(embeddings, key, COPIES)
+        self._faces_from: dict[tuple[int, int], np.ndarray] = {}
         super().__init__(self.references[0], known)
+
+    def offers(self, view: str) -> bool:
+        if view == "unprotected":
+            return self.stored.shape == self.faces.shape
+        return super().offers(view)
+
+    @functools.cached_property
+    def unprotected(self) -> View:
+        """For a naive attacker, who takes the stolen templates for plain embeddings."""
+        stolen = unit(self.stored[self.known :].astype(np.float32))
+        return _standardised(np.vstack([self.faces[: self.known], stolen]), self.known)
 
     @functools.cached_property
     def axes(self) -> View:
@@ -87,27 +106,47 @@ class InformedEvidence(Evidence):
     @functools.cached_property
     def reconstruction(self) -> View:
         """The embedding as rebuilt from one reference, unshuffled towards the mean probe."""
-        mean = np.broadcast_to(self._basis[0], self.probes.shape)
-        coordinates = self._unshuffled(mean)
-        return self._principal(self._inverse(coordinates[0])(coordinates))
+        mean = as_vectors(self.probes[: self.known]).mean(0)
+        coordinates = self._unshuffled(np.broadcast_to(mean, self.probes.shape))
+        return self._principal(self._rebuilt([coordinates, *self._inverted]))
 
     @functools.cached_property
     def scores(self) -> View:
         """Minus the comparison score of each reference against the attacker's probes."""
-        scores = self.model.scores(self.probes[: self.known], self.stored)
-        return View(np.negative(scores.T, order="C")[None], pairwise=True)
+        costs = np.empty((len(self.stored), self.known), np.float32)
+        for rows in spans(len(self.stored), host.TILE):
+            costs[rows] = -self.model.scores(self.probes[: self.known], self.stored[rows]).T
+        return View(costs[None], pairwise=True)
 
-    def rebuilt(self, count: int) -> np.ndarray:
-        """The stolen embeddings from `count` references of each.
+    def rebuilt(self, count: int, first: int = 0) -> np.ndarray:
+        """The stolen embeddings from `count` references of each, from number `first` on.
 
         A shuffled record is given its right order, since an attacker can try them all.
         """
-        coordinates = self._ordered[:count].mean(0)
-        return self._inverse(coordinates)(coordinates[self.known :])
+        if (count, first) not in self._faces_from:
+            sources = (self._ordered, *self._inverted)
+            means = [copies[first : first + count].mean(0)[None] for copies in sources]
+            self._faces_from[count, first] = self._rebuilt(means)[0, self.known :]
+        return self._faces_from[count, first]
+
+    def _rebuilt(self, candidates: list[np.ndarray]) -> np.ndarray:
+        """Ridge regression from whichever candidate rebuilds the attacker's own faces best."""
+        truth = self.faces[: self.known]
+        found = [linear.Ridge.fit(one[0, : self.known], truth)(one) for one in candidates]
+        return min(found, key=lambda faces: np.mean((faces[0, : self.known] - truth) ** 2))
+
+    @functools.cached_property
+    def _inverted(self) -> list[np.ndarray]:
+        """What the method's own inverse makes of every copy, if it has one."""
+        if not self.model.has_inverse():
+            return []
+        copies = [host.by_rows(self.model.invert, copy) for copy in self.references]
+        return [np.nan_to_num(np.stack(copies).astype(np.float32), posinf=0, neginf=0)]
 
     @functools.cached_property
     def _basis(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        own = _numbers(self.probes[: self.known])
+        alike = self.probes.shape == self.stored.shape
+        own = as_vectors((self.probes if alike else self.stored)[: self.known])
         mean = own.mean(0)
         own -= mean
         return mean, *linear.principal_axes(own, linear.MAX_AXES)
@@ -121,15 +160,13 @@ class InformedEvidence(Evidence):
         return self._unshuffled(self.probes)
 
     def _unshuffled(self, guides: np.ndarray) -> np.ndarray:
-        arranged = [self.model.unshuffle(copy, guides) for copy in self.references]
+        arranged = [np.asarray(self.model.unshuffle(copy, guides)) for copy in self.references]
         return self._coordinates if arranged[0] is self.stored else self._project(arranged)
 
     def _project(self, copies: list[np.ndarray]) -> np.ndarray:
         mean, axes, _ = self._basis
-        batches = spans(len(self.stored), 1024)
-        return np.stack(
-            [np.vstack([(_numbers(c[rows]) - mean) @ axes for rows in batches]) for c in copies]
-        )
-
-    def _inverse(self, coordinates: np.ndarray) -> linear.Ridge:
-        return linear.Ridge.fit(coordinates[: self.known], self.faces[: self.known])
+        out = np.empty((len(copies), len(self.stored), axes.shape[1]), np.float32)
+        project = functools.partial(_projected, *jax.device_put((mean, axes)))
+        for copy, target in zip(copies, out, strict=True):
+            host.by_blocks(project, copy, target, 256)
+        return out

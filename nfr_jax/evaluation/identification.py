@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from nfr_jax import metrics
+from nfr_jax.evaluation.records import CountedRate, IdentificationRates, VerificationRates
 from nfr_jax.metrics import Scores
 
 MIN_ERRORS = 10  # fewer errors than this give a bound in place of a rate
@@ -14,15 +15,15 @@ FMRS = tuple(10.0**-power for power in range(2, 10))
 Sides = dict[str, Scores]
 
 
-def rate(errors: Any, trials: float) -> dict[str, Any]:
+def rate(errors: Any, trials: float) -> CountedRate:
     """The rate of errors, or its one-sided 95% Clopper-Pearson bound if they are too few."""
     count, total = round(errors), round(trials)
     bound = count < min(MIN_ERRORS, total)
     value = betaincinv(count + 1, total - count, 0.95) if bound else count / total
-    return {"value": float(value), "upper_bound": bound, "errors": count, "trials": total}
+    return CountedRate(float(value), bound, count, total)
 
 
-def verification_rows(measured: Sides, predicted: Sides) -> list[dict[str, Any]]:
+def verification_rows(measured: Sides, predicted: Sides) -> tuple[VerificationRates, ...]:
     """Both error rates at the threshold that the theory gives for each FMR."""
     rows = []
     for fmr in FMRS:
@@ -30,20 +31,20 @@ def verification_rows(measured: Sides, predicted: Sides) -> list[dict[str, Any]]
         genuine, impostor = measured["genuine"], measured["impostor"]
         misses = genuine.total - genuine.accepted(theory.threshold)
         rows.append(
-            {
-                "target": fmr,
-                "threshold": float(theory.threshold),
-                "fmr": rate(float(impostor.accepted(theory.threshold)), impostor.total),
-                "fnmr": rate(float(misses), genuine.total),
-                "predicted": {"fmr": float(theory.fmr), "fnmr": float(theory.fnmr)},
-            }
+            VerificationRates(
+                target=fmr,
+                threshold=float(theory.threshold),
+                fmr=rate(float(impostor.accepted(theory.threshold)), impostor.total),
+                fnmr=rate(float(misses), genuine.total),
+                predicted={"fmr": float(theory.fmr), "fnmr": float(theory.fnmr)},
+            )
         )
-    return rows
+    return tuple(rows)
 
 
 def identification_row(
     size: int, fpir: float, mates: np.ndarray, rivals: np.ndarray, predicted: Sides
-) -> dict[str, Any]:
+) -> IdentificationRates:
     """Open-set errors in a gallery of `size`, at the threshold that the theory gives for `fpir`.
 
     Args:
@@ -62,15 +63,15 @@ def identification_row(
 
     masses = -np.diff(genuine.accepted(genuine.values), append=0) / genuine.total
     wins = masses * none_reach(genuine.values, size - 1)
-    return {
-        "size": size,
-        "threshold": threshold,
-        "fpir": rate(np.sum(strangers >= threshold), len(strangers)),
-        "fnir": rate(np.sum(~first | (mates < threshold)), len(mates)),
-        "rank1_misses": rate(np.sum(~first), len(mates)),
-        "predicted": {
+    return IdentificationRates(
+        size=size,
+        threshold=threshold,
+        fpir=rate(np.sum(strangers >= threshold), len(strangers)),
+        fnir=rate(np.sum(~first | (mates < threshold)), len(mates)),
+        rank1_misses=rate(np.sum(~first), len(mates)),
+        predicted={
             "fpir": float(1 - none_reach(threshold, size)),
             "fnir": float(1 - wins[genuine.values >= threshold].sum()),
             "rank1_misses": float(1 - wins.sum()),
         },
-    }
+    )

@@ -1,13 +1,42 @@
-"""Measures of what attackers achieve."""
+"""Measures of what attackers achieve.
+
+In an attack, an attribute is an array of text if it has classes, and of floats if it is continuous.
+"""
+
+import math
 
 import numpy as np
 
 RESAMPLES = 1000
+REAL_LEAK = 0.1  # of the way from guessing to certainty: 55% where chance is 50%
+
+Marked = tuple[np.ndarray, np.ndarray, np.ndarray]  # the subjects, labels and marks of test rows
 
 
-def balanced_accuracy(labels: np.ndarray, correct: np.ndarray) -> float:
-    """The mean over classes of the share labelled correctly."""
-    return float(np.mean([correct[labels == kind].mean() for kind in np.unique(labels)]))
+def is_continuous(labels: np.ndarray) -> bool:
+    """Whether attackers estimate a number, and not a class."""
+    return labels.dtype.kind == "f"
+
+
+def is_known(labels: np.ndarray) -> np.ndarray:
+    """Which rows have a label."""
+    return ~np.isnan(labels) if is_continuous(labels) else labels != ""
+
+
+def strata(labels: np.ndarray) -> np.ndarray:
+    """The classes that count equally. A continuous attribute has one."""
+    return np.zeros(len(labels), int) if is_continuous(labels) else labels
+
+
+def marks(labels: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+    """1 for each right class and 0 for a wrong one, or the absolute error of each number."""
+    return np.abs(guesses - labels) if is_continuous(labels) else (guesses == labels).astype(int)
+
+
+def balanced_mean(labels: np.ndarray, marked: np.ndarray) -> float:
+    """The mean over classes of their mean mark: balanced accuracy, or mean absolute error."""
+    classes = strata(labels)
+    return float(np.mean([marked[classes == kind].mean() for kind in np.unique(classes)]))
 
 
 def suppression(original: float, protected: float) -> float | None:
@@ -24,33 +53,55 @@ def pic(
     return (accuracy - protected_accuracy) / (1 - accuracy) - (protected_eer - eer) / eer
 
 
-def confidence_interval(
-    rng: np.random.Generator, folds: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
-) -> list[float]:
-    """The 95% interval of the mean balanced accuracy, from resampling each fold's people.
+def confidence_interval(rng: np.random.Generator, folds: list[Marked]) -> tuple[float, float]:
+    """The 95% interval of the folds' mean `balanced_mean`, from resampling people.
 
-    Args:
-        rng: for the resamples.
-        folds: the subjects, labels and correctness of each fold's test rows.
+    A person has one weight in all folds, so testing them again under other seeds adds no certainty.
     """
-    means = []
-    for subjects, labels, correct in folds:
-        people, person = np.unique(subjects, return_inverse=True)
-        classes, kind = np.unique(labels, return_inverse=True)
-        rows, hits = np.zeros((2, len(people), len(classes)))
-        np.add.at(rows, (person, kind), 1)
-        np.add.at(hits, (person, kind), correct)
-        picks = rng.multinomial(len(people), np.full(len(people), 1 / len(people)), RESAMPLES)
+    people = np.unique(np.concatenate([subjects for subjects, _, _ in folds]))
+    picks, means = rng.poisson(1, (len(people), RESAMPLES)).astype(np.uint8), []
+    for subjects, labels, marked in folds:
+        weights = picks[np.searchsorted(people, subjects)].astype(np.float32)
+        members = (strata(labels) == np.unique(strata(labels))[:, None]).astype(np.float32)
         with np.errstate(invalid="ignore"):  # a resample may miss a class
-            means.append(np.nanmean((picks @ hits) / (picks @ rows), axis=1))
-    return np.quantile(np.mean(means, axis=0), [0.025, 0.975]).tolist()
+            by_class = np.ma.masked_invalid((members * marked) @ weights / (members @ weights))
+        means.append(by_class.mean(0))
+    low, high = np.quantile(np.ma.mean(np.ma.stack(means), axis=0).compressed(), [0.025, 0.975])
+    return float(low), float(high)
 
 
-def d_sys(mated: np.ndarray, non_mated: np.ndarray, bins: int = 30) -> float:
-    """Linkability (Gomez-Barrero et al. 2018) from bin masses: 0 is unlinkable, 1 linked."""
-    edges = np.histogram_bin_edges(np.concatenate([mated, non_mated]), bins)
-    linked, other = (np.histogram(side, edges)[0] / len(side) for side in (mated, non_mated))
-    seen = linked > 0
-    # 2 LR / (1 + LR) - 1, written so that an empty non-mated bin needs no special case.
-    local = (linked[seen] - other[seen]) / (linked[seen] + other[seen])
-    return float(np.maximum(local, 0) @ linked[seen])
+def is_leak(low: float, high: float) -> bool:
+    """Whether an interval of the lead over guessing is clear of zero.
+
+    It is widened by half first, since the best of a dozen attackers is often just lucky.
+    """
+    return low - (high - low) / 4 > 1e-6
+
+
+def people_needed(folds: list[Marked], interval: tuple[float, float], chance: float) -> int | None:
+    """How many people would tell whether there is a real leak. None if these already do.
+
+    They do if the interval `is_leak`, or if it is narrow and ends short of a real leak.
+    """
+    subjects, labels, _ = map(np.concatenate, zip(*folds, strict=True))
+    sizes = np.array([len(np.unique(subjects[labels == kind])) for kind in np.unique(labels)])
+    # An attacker who always names one class has an interval of no width, so the count decides.
+    blur = 1.96 * math.sqrt(np.sum(chance * (1 - chance) / sizes)) / len(sizes)
+    leads = (np.array(interval) - chance) / (1 - chance)
+    return _needed(len(np.unique(subjects)), leads, blur / (1 - chance))
+
+
+def people_needed_for_number(
+    folds: list[Marked], interval: tuple[float, float], guessing: float
+) -> int | None:
+    """`people_needed` for a continuous attribute. `guessing` is the error of a blind guess."""
+    people = len(np.unique(np.concatenate([subjects for subjects, _, _ in folds])))
+    leads = 1 - np.array(interval)[::-1] / max(guessing, 1e-12)
+    return _needed(people, leads, 1.96 / math.sqrt(people))
+
+
+def _needed(people: int, leads: np.ndarray, blur: float) -> int | None:
+    """`leads` is the interval, and `blur` its expected half width, from guessing 0 to certain 1."""
+    if is_leak(*leads) or (leads[1] < REAL_LEAK and blur < REAL_LEAK):
+        return None
+    return 100 * math.ceil(people * max((2 * blur / REAL_LEAK) ** 2, 2) / 100)

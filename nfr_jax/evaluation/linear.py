@@ -1,26 +1,54 @@
-"""Linear algebra that the attacks share."""
+"""Linear algebra that the attacks share. It runs on JAX's device."""
 
 import dataclasses
+import functools
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from sklearn.linear_model import RidgeCV
-from sklearn.utils.extmath import randomized_svd
+
+from nfr_jax.core.templates import Array
+from nfr_jax.model import host
+from nfr_jax.parallel import spans
 
 MAX_AXES = 256
 NOISE_GAP = 3  # a fall in variance from one axis to the next that marks the end of the signal
+RIDGE_STRENGTHS = np.geomspace(1e-5, 1e1, 4)  # times the inputs' total variance
+
+_product = functools.partial(jnp.matmul, precision="highest")  # accelerators would keep 10 bits
+
+
+def zero_padded(rows: np.ndarray, columns: int = 1) -> np.ndarray:
+    """`rows` grown with zeros to one of few shapes, so that little has to be compiled.
+
+    Its width becomes a multiple of `columns`.
+    """
+    *outer, count, width = rows.shape
+    height = host.padded_count(count) if count < 256 else -(-count // 256) * 256
+    padded = np.zeros((*outer, height, -(-width // columns) * columns), np.float32)
+    padded[..., :count, :width] = rows
+    return padded
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _spectrum(rows: Array, count: int) -> tuple[jax.Array, jax.Array]:
+    if rows.shape[1] <= 4 * count:
+        energy, axes = jnp.linalg.eigh(_product(rows.T, rows))
+    else:  # first narrow down to the span that random vectors are drawn into (Halko et al. 2011)
+        span = jax.random.normal(jax.random.key(0), (rows.shape[1], count + 16))
+        for _ in range(3):
+            span = jnp.linalg.qr(_product(_product(rows, span).T, rows).T)[0]
+        narrow = _product(rows, span)
+        energy, axes = jnp.linalg.eigh(_product(narrow.T, narrow))
+        axes = _product(span, axes)
+    return energy[::-1][:count], axes[:, ::-1][:, :count]
 
 
 def principal_axes(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` axes of centred `rows` as columns, and their variances, largest first."""
-    if rows.shape[1] <= 4 * count:
-        exact = rows.astype(np.float64)
-        energy, axes = np.linalg.eigh(exact.T @ exact)
-        energy, axes = energy[::-1][:count], axes[:, ::-1][:, :count]
-    else:
-        _, singular, axes = randomized_svd(rows, count, n_iter=2, random_state=0)
-        energy, axes = singular**2, axes.T
-    real = max(1, int(np.sum(energy > 1e-7 * energy[0])))
-    return axes[:, :real].astype(np.float32), np.maximum(energy[:real] / len(rows), 1e-30)
+    energy, axes = jax.device_get(_spectrum(zero_padded(rows), count))
+    real = max(1, int(np.sum(energy > 5e-7 * energy[0])))  # the rest is float32's rounding
+    return axes[:, :real], np.maximum(energy[:real] / len(rows), 1e-30)
 
 
 def signal_rank(variances: np.ndarray, most: int) -> int:
@@ -31,13 +59,40 @@ def signal_rank(variances: np.ndarray, most: int) -> int:
     return int(falls.argmax()) + 1 if falls.size and falls.max() > NOISE_GAP else most
 
 
-def squared_distances(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Of every pair, from one Gram matrix."""
-    out = rows @ columns.T
-    out *= -2
-    out += np.einsum("ij,ij->i", rows, rows)[:, None]
-    out += np.einsum("ij,ij->i", columns, columns)
-    return np.maximum(out, 0, out=out)
+@jax.jit
+def _squared_distances(rows: Array, columns: Array) -> jax.Array:
+    lengths = jnp.sum(rows**2, 1)[:, None] + jnp.sum(columns**2, 1)
+    return jnp.maximum(lengths - 2 * _product(rows, columns.T), 0)
+
+
+def squared_distances(rows: np.ndarray, known: int) -> np.ndarray:
+    """From every row to each of the first `known`. Of the symmetric part, half is computed."""
+    out, tiles = np.empty((len(rows), known), np.float32), spans(len(rows), host.TILE // 2)
+    placed = [jnp.asarray(zero_padded(rows[tile], 32)) for tile in tiles]
+    for i, lower in enumerate(tiles):
+        for j, upper in enumerate(tiles[: min(i + 1, -(-known // (host.TILE // 2)))]):
+            found = np.asarray(_squared_distances(placed[i], placed[j]))
+            for target, values in ((out[lower, upper], found), (out[upper, lower], found.T)):
+                target[:] = values[: target.shape[0], : target.shape[1]]
+    return out
+
+
+@jax.jit
+def _ridge(inputs: Array, targets: Array, count: int) -> jax.Array:
+    """The weights, from centred rows of which the first `count` are real."""
+    energy, axes = jnp.linalg.eigh(_product(inputs.T, inputs))
+    energy, turned = jnp.maximum(energy, 0), _product(inputs, axes)
+    cross = _product(turned.T, targets)
+
+    def fit(strength: jax.Array) -> tuple[jax.Array, jax.Array]:
+        gains = 1 / (energy + strength)
+        leverage = _product(turned**2, gains) + 1 / count
+        errors = targets - _product(turned, gains[:, None] * cross)
+        # A row's error when left out of the fit is its error in the fit over 1 - leverage.
+        return jnp.sum((errors / jnp.maximum(1 - leverage, 1e-6)[:, None]) ** 2), gains
+
+    errors, gains = jax.lax.map(fit, (energy.sum() / count + 1e-12) * RIDGE_STRENGTHS)
+    return _product(axes, gains[jnp.argmin(errors)][:, None] * cross)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,9 +105,10 @@ class Ridge:
     @classmethod
     def fit(cls, inputs: np.ndarray, targets: np.ndarray) -> "Ridge":
         """Ridge regression, with its strength chosen by leave-one-out error."""
-        strengths = (inputs.var(0).sum() + 1e-12) * np.geomspace(1e-5, 1e1, 4)
-        fitted = RidgeCV(strengths).fit(inputs.astype(np.float64), targets)
-        return cls(fitted.coef_.T.astype(np.float32), fitted.intercept_.astype(np.float32))
+        means = inputs.mean(0), targets.mean(0)
+        centred = zero_padded(inputs - means[0], 32), zero_padded(targets - means[1])
+        weights = np.asarray(_ridge(*centred, len(inputs)))[: inputs.shape[1]]
+        return cls(weights, means[1] - means[0] @ weights)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         return inputs @ self.weights + self.intercept

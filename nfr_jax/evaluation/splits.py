@@ -1,16 +1,17 @@
 """Folds that never share a person."""
 
 import dataclasses
+import hashlib
 
 import numpy as np
 
+from nfr_jax.data.continuous import MAX_CLASSES, as_numbers
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.people import photo_counts
-from nfr_jax.errors import InputError, unknown
+from nfr_jax.errors import InputError
 
-PROTOCOLS = ("disjoint", "paper")
+PROTOCOLS = ("disjoint", "paper", "pairs", "set_aside")
 HELD_BACK = 0.15
-MAX_CLASSES = 32
 # All pairs of these rows are held in memory. Past the limits a role keeps a sample of its people.
 MAX_ATTACKER_ROWS = 12_000
 MAX_TEST_ROWS = 8_000
@@ -37,6 +38,34 @@ def deal(
         sizes.append(counts[kinds] + kinds / len(counts))  # classes of one size stay apart
     order = np.lexsort([rng.random(len(first)), *np.sort(sizes, axis=0)[::-1]])
     return (np.argsort(order) % folds)[person]
+
+
+def with_copies_joined(data: Dataset) -> Dataset:
+    """`data` with one name for people who share an identical row, so that one fold has them all.
+
+    Otherwise an attacker would find a stolen row among its own, and look the label up.
+    """
+    from scipy.sparse import coo_array, csgraph  # the fit verb starts faster without SciPy
+
+    names, person = np.unique(data.subjects, return_inverse=True)
+    _, first, copy = np.unique(row_digests(data), return_index=True, return_inverse=True)
+    links = coo_array((np.ones(len(data)), (person, person[first][copy])), (len(names),) * 2)
+    count, group = csgraph.connected_components(links, directed=False)
+    if count == len(names):
+        return data
+    if np.bincount(group).max() > max(len(names) / 10, 4):  # coarse templates, and not copies
+        note = "Many people share identical rows. If those are copies, leaks are overstated."
+        return dataclasses.replace(data, notes=(*data.notes, note))
+    note = (
+        f"People who share an identical row stay in one fold: {len(names) - count:,} were joined."
+    )
+    joined = names[np.unique(group, return_index=True)[1]][group][person]
+    return dataclasses.replace(data, subjects=joined, notes=(*data.notes, note))
+
+
+def row_digests(data: Dataset) -> np.ndarray:
+    """Equal for identical embeddings."""
+    return np.array([hashlib.sha256(row.tobytes()).digest() for row in data.embeddings])
 
 
 def repeated(subjects: np.ndarray) -> np.ndarray:
@@ -67,7 +96,8 @@ def assign_folds(rng: np.random.Generator, data: Dataset, folds: int) -> np.ndar
         raise InputError(f"folds must be 3 or more, not {folds}.")
     if (people := len(np.unique(data.subjects))) < 2 * folds:
         raise InputError(f"{folds} folds need at least {2 * folds} people; the data has {people}.")
-    return deal(rng, data.subjects, [repeated(data.subjects), *data.attributes.values()], folds)
+    classes = [labels for labels in data.attributes.values() if as_numbers(labels) is None]
+    return deal(rng, data.subjects, [repeated(data.subjects), *classes], folds)
 
 
 def require_pairs(data: Dataset, folds: int) -> None:
@@ -84,15 +114,13 @@ def split(
 ) -> Split:
     """The roles when `fold` is the test fold.
 
-    Under `paper` the method and the attacker learn from all other folds. Under `disjoint` each
+    Under `paper` the method and the attacker learn from all other folds. Otherwise each
     gets half of them.
     """
-    if protocol not in PROTOCOLS:
-        raise unknown("protocol", protocol, PROTOCOLS)
     folds = fold_of.max() + 1
     turn = (fold_of - fold) % folds
     method = attacker = turn > 0
-    if protocol == "disjoint":
+    if protocol != "paper":
         attacker = turn > folds // 2
         method = method & ~attacker
     rows = np.flatnonzero(method)
@@ -105,17 +133,29 @@ def split(
     )
 
 
-def usable_labels(data: Dataset, fold_of: np.ndarray) -> Dataset:
-    """`data` less the classes that are missing from a fold, with a note on each."""
-    folds, attributes, notes = fold_of.max() + 1, {}, []
+def usable_labels(data: Dataset, assignments: list[np.ndarray]) -> Dataset:
+    """`data` with continuous attributes as floats, and without the classes that a fold lacks.
+
+    Args:
+        data: the faces. What is left out is added to their notes.
+        assignments: each row's fold, for each seed.
+    """
+    folds, attributes, notes = assignments[0].max() + 1, {}, []
+
+    def everywhere(rows: np.ndarray) -> bool:
+        return all(len(np.unique(fold_of[rows])) == folds for fold_of in assignments)
+
     for name, labels in data.attributes.items():
         classes = np.unique(labels[labels != ""]).tolist()
+        if (numbers := as_numbers(labels)) is not None and everywhere(labels != ""):
+            attributes[name] = numbers
+            continue
         if len(classes) > MAX_CLASSES:
             notes.append(
                 f"{name} is left out: group its values into at most {MAX_CLASSES} classes."
             )
             continue
-        rare = [kind for kind in classes if len(np.unique(fold_of[labels == kind])) < folds]
+        rare = [kind for kind in classes if not everywhere(labels == kind)]
         notes += [
             f"Class {kind!r} of {name} is left out: it needs a person in each of {folds} folds, "
             f"and has {len(np.unique(data.subjects[labels == kind]))} in all."

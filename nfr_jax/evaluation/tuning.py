@@ -19,8 +19,6 @@ def maximise(
 
     A space of choices alone that has no more than `trials` points is tried whole.
     """
-    if not space or trials <= 1:
-        return {}
     first = [start[name] for name in space]
     choices = all(isinstance(dimension, list) for dimension in space.values())
     if choices and len(grid := list(itertools.product(*space.values()))) <= trials:

@@ -1,27 +1,34 @@
 """How well a model recognises people."""
 
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import numpy as np
 
 from nfr_jax import metrics
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
+from nfr_jax.evaluation.records import DialSetting, GroupErrors, OperatingPoint, Recognition
 from nfr_jax.metrics import Scores
 from nfr_jax.model.base import Model
 from nfr_jax.model.randomness import Key, substream
-from nfr_jax.model.registry import find_method
-from nfr_jax.model.training import fit_dataset
 
 FMR_TARGETS = (1e-2, 1e-3)
 ROC_FMRS = np.geomspace(1e-5, 1, 51)
+BISECTIONS = 14
 
 
-def all_scores(key: Key, model: Model, data: Dataset) -> np.ndarray:
-    """Every image as a probe against every image as a reference."""
-    probes = model.probe(data.embeddings, substream(key, 2))
-    return model.scores(probes, model.reference(data.embeddings, key))
+def all_scores(key: Key, model: Model, data: Dataset, secrets_kept: bool = False) -> np.ndarray:
+    """Every image as a probe against every image as a reference.
+
+    With `secrets_kept`, an impostor lacks the claimed person's secret and brings another.
+    """
+    probes, (references,) = model.templates(data.embeddings, key)
+    if not secrets_kept:
+        return model.scores(probes, references)
+    scores = all_scores(key, model.without_secrets(), data)
+    first, second = np.nonzero(pair_masks(data.subjects)["genuine"])
+    scores[first, second] = model.paired_scores(probes[first], references[second])
+    return scores
 
 
 def pair_masks(subjects: np.ndarray) -> dict[str, np.ndarray]:
@@ -38,61 +45,82 @@ def pair_scores(scores: np.ndarray, subjects: np.ndarray) -> dict[str, Scores]:
     return {kind: Scores.of(scores[mask]) for kind, mask in pair_masks(subjects).items()}
 
 
-def verify(key: jax.Array, model: Model, held_back: Dataset, test: Dataset) -> dict[str, Any]:
+def verify(
+    key: jax.Array, model: Model, held_back: Dataset, test: Dataset, secrets_kept: bool = False
+) -> Recognition:
     """The metrics of section 4.2, and each group's errors at a threshold set on other people."""
-    scores = all_scores(key, model, test)
+    scores = all_scores(key, model, test, secrets_kept)
     sides = pair_scores(scores, test.subjects)
-    result: dict[str, Any] = {
-        "eer": metrics.eer(**sides),
-        "eer_threshold": metrics.eer_threshold(**sides),
-        "at_fmr": {f"{fmr:g}": _plain(metrics.at_fmr(**sides, fmr=fmr)) for fmr in FMR_TARGETS},
-        "roc": [metrics.fnmr_at_fmr(**sides, fmr=fmr) for fmr in ROC_FMRS],
-        "impostor_pairs": sides["impostor"].total,
-    }
-    others = pair_scores(all_scores(substream(key, 3), model, held_back), held_back.subjects)
-    threshold = metrics.fmr_threshold(impostor=others["impostor"], fmr=FMR_TARGETS[-1])
-    result["deployed"] = _plain(metrics.rates(**sides, threshold=threshold))
-    result["groups"] = {
-        name: {
-            group: _group_errors(scores, test.subjects, labels == group, threshold)
-            for group in np.unique(labels[labels != ""]).tolist()
-        }
-        for name, labels in test.attributes.items()
-    }
-    return result
+    others = all_scores(substream(key, 3), model, held_back, secrets_kept)
+    impostor = pair_scores(others, held_back.subjects)["impostor"]
+    threshold = metrics.fmr_threshold(impostor=impostor, fmr=FMR_TARGETS[-1])
+    return Recognition(
+        eer=metrics.eer(**sides),
+        eer_threshold=metrics.eer_threshold(**sides),
+        at_fmr={f"{fmr:g}": _point(metrics.at_fmr(**sides, fmr=fmr)) for fmr in FMR_TARGETS},
+        roc=tuple(metrics.fnmr_at_fmr(**sides, fmr=fmr) for fmr in ROC_FMRS),
+        impostor_pairs=sides["impostor"].total,
+        deployed=_point(metrics.rates(**sides, threshold=threshold)),
+        groups={
+            name: {
+                group: _group_errors(scores, test.subjects, labels == group, threshold)
+                for group in np.unique(labels[labels != ""]).tolist()
+            }
+            for name, labels in test.attributes.items()
+            if labels.dtype.kind == "U"
+        },
+    )
+
+
+def pairs_accuracy(scores: np.ndarray, same: np.ndarray, tested: np.ndarray) -> float:
+    """The share of `tested` pairs decided rightly, at the threshold that is best on the others."""
+    genuine, impostor = (Scores.of(scores[~tested & side]) for side in (same, ~same))
+    curve = metrics.roc(genuine=genuine, impostor=impostor)
+    errors = curve.fnmr * genuine.total + curve.fmr * impostor.total
+    best = np.flatnonzero(np.isclose(errors, errors.min()))
+    place = best[len(best) // 2]
+    threshold = curve.threshold[max(place - 1, 0) : place + 1].mean()  # the middle of its gap
+    return float(np.mean((scores[tested] >= threshold) == same[tested]))
 
 
 def calibrate_dial(
-    key: jax.Array, target: Model, method: str, options: dict[str, Any], held_back: Dataset
-) -> float:
-    """The setting of a method's dial at which its EER on `held_back` is that of `target` (4.6)."""
-    dial = find_method(method).kind.dial
-    if dial is None:
-        raise InputError(f"{method} has no dial to calibrate.")
-    name, weak, strong = dial
+    key: jax.Array,
+    target: Model,
+    fit: Callable[[float], Model],
+    ends: tuple[float, float],
+    held_back: Dataset,
+) -> DialSetting:
+    """Where a method's dial gives the EER of `target` on `held_back` (section 4.6).
+
+    Args:
+        key: for the references.
+        target: the model to match.
+        fit: the method at a value of its dial.
+        ends: the dial's weakest and strongest value.
+        held_back: people that neither was fitted on.
+    """
 
     def eer(model: Model) -> float:
         return metrics.eer(**pair_scores(all_scores(key, model, held_back), held_back.subjects))
 
-    wanted = eer(target)
-    for _ in range(14):
+    wanted, (weak, strong) = eer(target), ends
+    for _ in range(BISECTIONS):
         middle = (weak + strong) / 2
-        if eer(fit_dataset(held_back, method, 0, options | {name: middle})) < wanted:
-            weak = middle
-        else:
-            strong = middle
-    return (weak + strong) / 2
+        found = eer(fit(middle))
+        weak, strong = (middle, strong) if found < wanted else (weak, middle)
+    crossed = weak != ends[0] and strong != ends[1]
+    return DialSetting(middle, crossed or abs(found - wanted) <= 0.05 * wanted)
 
 
 def _group_errors(
     scores: np.ndarray, subjects: np.ndarray, rows: np.ndarray, threshold: float
-) -> dict[str, float | None]:
-    sides = pair_scores(scores[np.ix_(rows, rows)], subjects[rows])
+) -> GroupErrors[float | None]:
+    sides = pair_scores(scores[rows][:, rows], subjects[rows])
     if not all(side.total for side in sides.values()):
-        return dict.fromkeys(("eer", "fmr", "fnmr"))
+        return GroupErrors(None, None, None)
     point = metrics.rates(**sides, threshold=threshold)
-    return {"eer": metrics.eer(**sides), "fmr": float(point.fmr), "fnmr": float(point.fnmr)}
+    return GroupErrors(metrics.eer(**sides), float(point.fmr), float(point.fnmr))
 
 
-def _plain(point: metrics.Rates) -> dict[str, float]:
-    return {name: float(value) for name, value in point._asdict().items()}
+def _point(rates: metrics.Rates) -> OperatingPoint[float]:
+    return OperatingPoint(*map(float, rates))

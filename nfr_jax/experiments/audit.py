@@ -1,6 +1,7 @@
-"""The audit: what anybody's labelled templates leak, with no knowledge of how they were made."""
+"""The audit: what labelled templates leak, or what a model's templates of labelled faces would."""
 
 import functools
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -8,40 +9,94 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
+from nfr_jax.data.dataset import Dataset, as_embeddings, as_subjects, as_text
+from nfr_jax.errors import InputError, unknown
 from nfr_jax.evaluation import splits
-from nfr_jax.evaluation.attack_stage import Outcomes, attack, check_settings
-from nfr_jax.evaluation.attacker import attackers
-from nfr_jax.evaluation.evidence import UninformedEvidence
+from nfr_jax.evaluation.attack_stage import attack, check_settings
+from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEvidence
+from nfr_jax.evaluation.records import Attempts
 from nfr_jax.experiments import provenance, summary
-from nfr_jax.experiments.stages import Stages, derived_rng, derived_seed
+from nfr_jax.experiments.config import default_config
+from nfr_jax.experiments.fold import AttackResult, measuring_code
+from nfr_jax.experiments.results import RowResult, StudyResults
+from nfr_jax.experiments.roles import seeds_of
+from nfr_jax.experiments.rows import method_code
+from nfr_jax.experiments.stages import Stages, derived_key, derived_rng, derived_seed, digest
+from nfr_jax.model.base import Model
+from nfr_jax.model.registry import find_method
 
 
-def run(config: ConfigDict, data: Dataset, workdir: Path) -> dict[str, Any]:
+def audit(
+    data: Dataset, model: Model | None = None, *, seed: int = 0, folds: int = 5, **settings: Any
+) -> RowResult:
+    """Runs the attackers on every attribute of `data`.
+
+    Args:
+        data: templates with their subjects and attributes. With a `model`, embeddings.
+        model: makes the templates, and the attackers then hold it too.
+        seed: of the folds and the attackers.
+        folds: each is tested once, by attackers who learn from the others.
+        **settings: keys of a configuration's `attack` section, such as `attackers` and `trials`.
+
+    Returns:
+        The row of `results.json`. `.best[attribute].accuracy` is the headline.
+    """
+    config, rows = default_config(), as_embeddings(data.embeddings)
+    for name in settings.keys() - config.attack.keys():
+        raise unknown("attack setting", name, config.attack.keys())
+    config.attack.update({k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()})
+    config.update(seed=seed, folds=folds)
+    labels = {name: as_text(values, name, len(rows)) for name, values in data.attributes.items()}
+    checked = Dataset(rows, as_subjects(data.subjects, len(rows)), labels, None, data.extractor)
+    with tempfile.TemporaryDirectory() as workdir:
+        return run(config, checked, Path(workdir), model).rows[0]
+
+
+def run(config: ConfigDict, data: Dataset, workdir: Path, model: Model | None) -> StudyResults:
     """The contents of `results.json`. The attackers learn from all folds but the test fold."""
     if not data.attributes:
         raise InputError("An audit needs labels, such as a gender column, beside the templates.")
     check_settings(config.attack)
-    if not any(UninformedEvidence.offers(one.view) for one in attackers(config.attack.attackers)):
-        raise InputError("Those attackers need the model, which an audit does not have.")
-    fold_of = splits.assign_folds(derived_rng(config.seed, "folds"), data, config.folds)
-    data = splits.usable_labels(data, fold_of)
-    stages = Stages.open(workdir, data.digest(), config.seed, config.folds, config.attack.to_dict())
+    if model:
+        model.check_extractor(data.extractor)
+        as_embeddings(data.embeddings, model.width)
+    joined = splits.with_copies_joined(data)
+    assignments = {
+        seed: splits.assign_folds(derived_rng(seed, "folds"), joined, config.folds)
+        for seed in seeds_of(config)
+    }
+    usable, stages = splits.usable_labels(joined, list(assignments.values())), Stages.open(workdir)
+    inputs = [measuring_code(__name__, config.attack), config.attack.to_dict(), usable.digest()]
+    inputs += [model and [model.fingerprint, method_code(find_method(type(model)))], config.folds]
 
-    def attack_fold(split: splits.Split, seed: int, tuned: Outcomes | None) -> Outcomes:
-        exposed = data.take(np.concatenate([split.attacker, split.test]))
-        evidence = UninformedEvidence(exposed.embeddings, len(split.attacker))
-        return attack(seed, evidence, exposed, config.attack, tuned)
+    def attack_fold(exposed: Dataset, known: int, seed: int, tuned: Any) -> AttackResult:
+        evidence: Evidence = UninformedEvidence(exposed.embeddings, known)
+        if model:
+            evidence = InformedEvidence(derived_key(seed), model, exposed.embeddings, known)
+        found = attack(seed, evidence, exposed, config.attack, tuned)
+        if not any(found.values()):
+            raise InputError("Those attackers need the model (--model), or another kind of label.")
+        return AttackResult(found)
 
-    outcomes: list[Outcomes] = []
-    tests = []
-    for fold in tqdm(range(config.folds), desc="audit", unit="fold"):
-        split = splits.split(derived_rng(config.seed, "roles", fold), data, fold_of, fold, "paper")
-        tuned = outcomes[0] if outcomes and not config.attack.tune_each_fold else None
-        compute = functools.partial(attack_fold, split, derived_seed(config.seed, fold), tuned)
-        outcomes.append(stages.result(["audit", fold], compute))
-        tests.append(data.take(split.test))
-    row = {"method": "audited", "label": "audited templates", "options": {}}
-    row |= summary.of_attacks(config.seed, outcomes, tests)
-    return provenance.header("audit", config, data) | {"rows": [row]}
+    attempts: list[Attempts] = []
+    answers = []
+    tests = [(seed, fold) for seed in assignments for fold in range(config.folds)]
+    for seed, fold in tqdm(tests, desc="audit", unit="fold"):
+        rng = derived_rng(seed, "roles", fold)
+        split = splits.split(rng, usable, assignments[seed], fold, "paper")
+        exposed, known = usable.take(np.append(split.attacker, split.test)), len(split.attacker)
+        tuned = attempts[0] if attempts and not config.attack.tune_each_fold else None
+        compute = functools.partial(attack_fold, exposed, known, derived_seed(seed, fold), tuned)
+        attempts.append(
+            stages.result([inputs, tests[0], seed, fold], AttackResult, compute).attacks
+        )
+        answers.append(summary.Answers.of(exposed, known))
+    row = RowResult(
+        method=model.method if model else "audited",
+        label=f"templates of {model.method}" if model else "audited templates",
+        options={},
+        settings=dict(model.options) if model else {},
+        **summary.of_attacks(config.seed, attempts, answers),
+    )
+    header = provenance.header("audit", config, data, usable.notes)
+    return StudyResults(**vars(header), rows=(row,), splits=digest([usable.digest(), tests]))

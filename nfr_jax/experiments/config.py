@@ -1,5 +1,6 @@
 """The default configuration. Each file in `configs/` is a small change to it."""
 
+import contextlib
 from typing import Any
 
 from ml_collections import ConfigDict, config_dict
@@ -8,31 +9,32 @@ from nfr_jax.data.selection import data_config
 from nfr_jax.errors import InputError
 from nfr_jax.faces.settings import extractor_config
 from nfr_jax.model.options import options_of
-from nfr_jax.model.registry import find_method, method_names
-from nfr_jax.model.training import DEFAULT_METHOD
+from nfr_jax.model.registry import Method, MethodLike, find_method, method_names
 
 LFW_NOTE = "LFW has no race labels of its own: public ones are model-labelled, and noisy."
 
 
 def default_config() -> ConfigDict:
     """Every key, locked so that a mistyped one is an error."""
-    methods = method_names()
-    return ConfigDict(
+    config = ConfigDict(
         {
             "experiment": "study",  # or simulation
             "title": "",
             "seed": 0,
+            "seeds": (),  # several splits of the same data, pooled
             "platform": "",  # cpu, gpu or tpu insists on that device
-            "data": data_config(),
+            "data": {**data_config(), "pairs": ""},  # LFW's pairs.txt, for the pairs protocol
+            "train": data_config(),  # if it has a path, the methods are fitted there
+            "population": {"path": "", "labels": ""},  # labelled public faces, for nfr_learned
+            # Fits the methods on a small sample of their people. 0 is no limit.
+            "own": {"people": 0, "least_photos": 0, "most_photos": 0},
             "extractor": extractor_config(),
             "synthetic": {"people": 600, "images": 4, "width": 64, "noise": 0.65},
-            "method": DEFAULT_METHOD,  # of the fit verb and the simulation
-            "options": {method: _options(method) for method in methods},
+            "method": "",  # of the fit verb and the simulation; empty lets them choose
+            "options": {},
             # A study has a row for each method, and for each combination of its values in `grid`.
             "methods": ("none", "nfr", "csn", "esn"),
-            "grid": {
-                method: dict.fromkeys(options_of(find_method(method)), ()) for method in methods
-            },
+            "grid": {},
             "calibrate_to": "nfr",  # a dial that is not set is matched to this method's EER
             "folds": 5,
             "protocol": "disjoint",
@@ -41,10 +43,10 @@ def default_config() -> ConfigDict:
                 "trials": 12,
                 "inner_folds": 3,
                 "sample": 3000,
-                "tune_each_fold": False,  # else the first fold's hyperparameters serve all
+                "tune_each_fold": True,  # else the first fold's hyperparameters serve all
                 "positives": True,  # also attack positive templates, for Table I
             },
-            "linkage": True,  # fit a second model on the first fold, and link across the two
+            "linkage": True,  # fit a second model in each fold, and link across the two
             "target_eer": 0.03,  # the planner recommends the shortest L that reaches it
             "published": "",  # colorferet or adience prints the paper's figures beside ours
             "simulation": {
@@ -60,6 +62,21 @@ def default_config() -> ConfigDict:
             },
         }
     ).lock()
+    for name in method_names():
+        with contextlib.suppress(InputError):  # a broken method fails only when it is used
+            add_method(config, name)
+    return config
+
+
+def add_method(config: ConfigDict, method: MethodLike) -> None:
+    """Gives a method its keys in `config.options` and `config.grid`, if it has none yet."""
+    found = find_method(method)
+    if found.outside and found.name in method_names():
+        raise InputError(f"The package already has a method called {found.name}. Rename yours.")
+    if found.name not in config.options:
+        with config.unlocked():
+            config.options[found.name] = _options(found)
+            config.grid[found.name] = dict.fromkeys(options_of(found), ())
 
 
 def paper_config(source: str, name: str, argument: str) -> ConfigDict:
@@ -83,6 +100,7 @@ def make_quick(config: ConfigDict) -> None:
     config.data.subjects = 1200
     config.attack.update(trials=4, inner_folds=2, sample=500)
     config.options.nfr.epochs = 20
+    config.options.nfr_learned.steps = config.options.pfrnet.steps = 200
 
 
 def is_quick(argument: str) -> bool:
@@ -92,20 +110,21 @@ def is_quick(argument: str) -> bool:
     return argument == "quick"
 
 
-def chosen_options(config: ConfigDict, method: str) -> dict[str, Any]:
+def chosen_options(config: ConfigDict, method: Method) -> dict[str, Any]:
     """The options of `method` that the configuration moves from their defaults."""
-    find_method(method)  # names a mistyped method
     defaults = ConfigDict(_options(method))
     return {
         name: value
-        for name, value in config.options[method].items()
-        if value is not None and value != defaults[name]
+        for name, value in config.options.get(method.name, {}).items()
+        if value is not None and value != defaults.get(name)
     }
 
 
-def _options(method: str) -> dict[str, Any]:
-    dial = (find_method(method).kind.dial or (None,))[0]
-    return {
-        name: config_dict.placeholder(o.kind) if o.default is None or name == dial else o.default
-        for name, o in options_of(find_method(method)).items()
-    }
+def _options(method: Method) -> dict[str, Any]:
+    """Keys of the right type. A dial starts empty, which asks a study to calibrate it."""
+    dial, keys = (method.kind.dial or (None,))[0], {}
+    for name, option in options_of(method).items():
+        empty = option.default is None or name == dial or option.kind is object
+        value = float(option.default) if option.kind is float and not empty else option.default
+        keys[name] = config_dict.placeholder(option.kind) if empty else value
+    return keys

@@ -7,7 +7,6 @@ memory does not grow with the gallery.
 import dataclasses
 import itertools
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -15,14 +14,18 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from nfr_jax import metrics, planner
+from nfr_jax.core.templates import nhd
 from nfr_jax.data import generated
 from nfr_jax.data.selection import load_dataset
+from nfr_jax.enlargement.population import summarise
 from nfr_jax.errors import InputError
 from nfr_jax.evaluation import identification
 from nfr_jax.experiments import hosts, provenance
 from nfr_jax.experiments.config import chosen_options
+from nfr_jax.experiments.results import SimulatedModel, SimulationResults
 from nfr_jax.experiments.stages import derived_key, derived_rng, derived_seed
 from nfr_jax.model.negative import NegativeModel
+from nfr_jax.model.registry import find_method
 from nfr_jax.model.training import fit_dataset
 
 MAX_IDENTITIES = 100_000_000
@@ -45,7 +48,7 @@ class Tally:
     mates: np.ndarray
 
 
-def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
+def run(config: ConfigDict, workdir: Path) -> SimulationResults:
     """The contents of `results.json`, the same on every process."""
     settings = config.simulation
     sizes = gallery_sizes(settings)
@@ -55,32 +58,40 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     else:
         population = generated.made_up(rng, config.synthetic.width, config.synthetic.noise)
     train = population.sample(rng, config.synthetic.people, config.synthetic.images)
-    options = chosen_options(config, config.method)
-    model = fit_dataset(train, config.method, derived_seed(config.seed, "model"), options)
-    if not isinstance(model, NegativeModel):
-        raise InputError(f"The simulation needs negative templates, which {config.method} lacks.")
+    method = find_method(config.method or "nfr_eq")
+    method.kind.require_negative("The simulation", method.name)
+    seed, options = derived_seed(config.seed, "model"), chosen_options(config, method)
+    labelled = (
+        summarise([population.sample(rng, 20_000, 1)]) if method.kind.uses_population else None
+    )
+    model = fit_dataset(train, method, seed, options, labelled).as_negative("The simulation")
 
     own = _stream(config, population, model, sizes)
     counts, mates = hosts.gathered(own.counts).sum(0), hosts.gathered(own.mates).max(0)
     rivals = np.maximum.accumulate(hosts.gathered(own.rivals).max(0))
     measured = planner.Prediction(counts[0]).scores
     predicted = planner.predict(counts[1], model.layout.bins).scores
-    fmrs = np.geomspace(1e-9, 1, 51)
-    return provenance.header("simulation", config, train) | {
-        "model": {"method": model.method, "options": dict(model.options)},
-        "pairs": {kind: int(side.total) for kind, side in measured.items()},
-        "histograms": {"genuine": counts[0, 0].tolist(), "impostor": counts[0, 1].tolist()},
-        "eer": {"measured": metrics.eer(**measured), "predicted": metrics.eer(**predicted)},
-        "roc": {
-            name: [[float(x) for x in metrics.at_fmr(**sides, fmr=fmr)[1:]] for fmr in fmrs]
-            for name, sides in (("measured", measured), ("predicted", predicted))
+    sides = {"measured": measured, "predicted": predicted}
+    return SimulationResults(
+        **vars(provenance.header("simulation", config, train)),
+        model=SimulatedModel(model.method, dict(model.options)),
+        pairs={kind: int(side.total) for kind, side in measured.items()},
+        histograms={
+            kind: tuple(row.tolist()) for kind, row in zip(measured, counts[0], strict=True)
         },
-        "verification": identification.verification_rows(measured, predicted),
-        "identification": [
+        eer={name: metrics.eer(**scores) for name, scores in sides.items()},
+        roc={name: _roc(scores) for name, scores in sides.items()},
+        verification=identification.verification_rows(measured, predicted),
+        identification=tuple(
             identification.identification_row(size, settings.fpir, mates, best, predicted)
             for size, best in zip(sizes, rivals, strict=True)
-        ],
-    }
+        ),
+    )
+
+
+def _roc(scores: identification.Sides) -> tuple[tuple[float, float], ...]:
+    points = (metrics.at_fmr(**scores, fmr=fmr) for fmr in np.geomspace(1e-9, 1, 51))
+    return tuple((float(point.fmr), float(point.fnmr)) for point in points)
 
 
 def gallery_sizes(settings: ConfigDict) -> list[int]:
@@ -132,6 +143,5 @@ def _stream(
         rivals = np.where(positions + people.start == subjects[:, None], 0, scores).max(1)
         np.maximum(tally.rivals[size], rivals, out=tally.rivals[size])
         if mated:
-            differing = np.sum(probes[:enrolled] != negatives, axis=1, dtype=np.float32)
-            tally.mates[:] = differing / model.layout.length
+            tally.mates[:] = nhd(probes[:enrolled], negatives)
     return tally

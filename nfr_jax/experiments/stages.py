@@ -5,28 +5,29 @@ import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-import nfr_jax
 from nfr_jax.atomic import atomic_write
-from nfr_jax.errors import InputError
+from nfr_jax.errors import reading
+from nfr_jax.experiments import results
 from nfr_jax.experiments.provenance import versions
 from nfr_jax.model.base import Model
-from nfr_jax.model.registry import load
+from nfr_jax.model.registry import Method, load
 
-COMPUTING = ("core", "enlargement", "evaluation", "experiments", "matching", "methods", "model")
+T = TypeVar("T")
 
 
-def _digest(value: Any) -> str:
+def digest(value: Any) -> str:
+    """SHA-256 of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def derived_seed(seed: int, *purpose: Any) -> int:
     """A 31-bit seed for one purpose, unrelated to that of any other."""
-    return int(_digest([seed, *purpose])[:8], 16) >> 1
+    return int(digest([seed, *purpose])[:8], 16) >> 1
 
 
 def derived_rng(seed: int, *purpose: Any) -> np.random.Generator:
@@ -42,37 +43,32 @@ def derived_key(seed: int, *purpose: Any) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class Stages:
-    """A folder of results, each named by a digest of everything that it depends on."""
+    """A folder of results. Each is named by a digest of the data, settings and code behind it."""
 
     folder: Path
     context: str
 
     @classmethod
-    def open(cls, workdir: Path, *shared: Any) -> "Stages":
-        """Stages that depend on `shared`, on the libraries, and on the code: forks edit it."""
-        package = Path(nfr_jax.__file__).parent
-        files = [file for part in COMPUTING for file in sorted((package / part).rglob("*.py"))]
-        code = [file.read_text("utf-8") for file in (*files, *sorted(package.glob("*.py")))]
-        return cls(workdir / "stages", _digest([shared, code, versions(), jax.default_backend()]))
+    def open(cls, workdir: Path) -> "Stages":
+        """The stages that these libraries made on this kind of device."""
+        return cls(workdir / "stages", digest([versions(), jax.default_backend()]))
 
-    def result(self, name: Any, compute: Callable[[], Any]) -> Any:
-        """The stored JSON value of a stage, computed first if need be."""
-        path = self._path(name, ".json")
+    def result(self, inputs: Any, kind: type[T], compute: Callable[[], T]) -> T:
+        """The stored record of a stage, computed first if need be."""
+        path = self._path(inputs, ".json")
         if not path.exists():
-            text = json.dumps(compute())
+            text = results.as_json(compute())
             with atomic_write(path) as file:
                 file.write(text.encode())
-        try:
-            return json.loads(path.read_bytes())
-        except ValueError:
-            raise InputError(f"{path} is damaged. Delete it and run again.") from None
+        with reading(path, "a finished stage, which is safe to delete"):
+            return results.from_json(path.read_bytes(), kind)
 
-    def model(self, name: Any, fit: Callable[[], Model]) -> Model:
+    def model(self, inputs: Any, method: Method, fit: Callable[[], Model]) -> Model:
         """The stored model of a stage, fitted first if need be."""
-        path = self._path(name, ".npz")
+        path = self._path(inputs, ".npz")
         if not path.exists():
             fit().save(path)
-        return load(path)
+        return load(path, method)
 
-    def _path(self, name: Any, suffix: str) -> Path:
-        return self.folder / (_digest([self.context, name])[:32] + suffix)
+    def _path(self, inputs: Any, suffix: str) -> Path:
+        return self.folder / (digest([self.context, inputs])[:32] + suffix)

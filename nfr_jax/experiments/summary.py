@@ -1,136 +1,222 @@
 """From each fold's measurements to the rows of `results.json`."""
 
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from nfr_jax import planner
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.evaluation import leakage
-from nfr_jax.evaluation.attack_stage import Outcomes
-from nfr_jax.evaluation.verification import ROC_FMRS
+from nfr_jax.evaluation.records import Attempt, Attempts, Links
+from nfr_jax.experiments.fold import FoldResult, Histograms
+from nfr_jax.experiments.results import (
+    BestAttack,
+    BestLink,
+    BestRegression,
+    Calibrated,
+    Linkage,
+    RowResult,
+    Theory,
+)
 from nfr_jax.experiments.rows import Row
 from nfr_jax.experiments.stages import derived_rng
-from nfr_jax.model.registry import find_method
 
-Result = dict[str, Any]
-LISTED = ("eer", "eer_threshold", "at_fmr", "impostor_pairs", "deployed", "groups", "inversion")
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Answers:
+    """The truth about one fold's test rows, and the best blind guess at continuous attributes."""
+
+    subjects: np.ndarray
+    attributes: Mapping[str, np.ndarray]
+    medians: Mapping[str, float]
+
+    @classmethod
+    def of(cls, exposed: Dataset, known: int) -> "Answers":
+        """From the attacker's `known` rows and the test rows after them."""
+        medians = {
+            name: float(np.nanmedian(labels[:known]))
+            for name, labels in exposed.attributes.items()
+            if leakage.is_continuous(labels)
+        }
+        test = exposed.take(np.arange(known, len(exposed)))
+        return cls(test.subjects, test.attributes, medians)
+
+    def marked(self, name: str, attempt: Attempt) -> leakage.Marked:
+        """The labelled rows, with the marks that an attempt got on them."""
+        rows = leakage.is_known(self.attributes[name])
+        return self.subjects[rows], self.attributes[name][rows], np.array(attempt.per_row)
 
 
 def of_study(
-    config: ConfigDict, rows: list[Row], measured: list[list[Result]], tests: list[Dataset]
-) -> Result:
-    """Each row, with one value a fold in each list. The first row is the unprotected one."""
-    summaries = [_row(config, *pair, tests) for pair in zip(rows, measured, strict=True)]
-    original = summaries[0]
-    for row in summaries:
-        for name, best in row["best"].items():
-            accuracies = original["best"][name]["accuracy"], best["accuracy"]
-            best["suppression"] = leakage.suppression(*accuracies)
-            best["pic"] = leakage.pic(*accuracies, *_means(original["eer"], row["eer"]))
-        row["suppression"] = {
-            name: {
-                attacker: leakage.suppression(*_means(original["attacks"][name][attacker], folds))
-                for attacker, folds in attacks.items()
-            }
-            for name, attacks in row["attacks"].items()
-        }
-    for row in summaries:
-        if "theory" in row:
-            row["theory"]["eer_from_longest"] = _from_longest(row, summaries, measured)
-    return {"roc_fmr": ROC_FMRS.tolist(), "rows": summaries}
+    config: ConfigDict, rows: list[Row], measured: list[list[FoldResult]], answers: list[Answers]
+) -> tuple[RowResult, ...]:
+    """Each row, with one value per fold in each list. The first row is the unprotected one."""
+    found = [
+        _row(config, row, folds, answers, _longest(row, folds, rows, measured))
+        for row, folds in zip(rows, measured, strict=True)
+    ]
+    return tuple(_against(found[0], row) for row in found)
 
 
-def of_attacks(seed: int, outcomes: list[Outcomes], tests: list[Dataset]) -> Result:
-    """Every attacker's accuracies, and for each attribute the best attacker with its interval."""
-    attacks, best = _field(outcomes, "accuracy"), {}
-    for name, accuracies in attacks.items():
-        attacker = max(accuracies, key=lambda one: np.mean(accuracies[one]))  # noqa: B023
-        folds = []
-        for outcome, test in zip(outcomes, tests, strict=True):
-            known = test.attributes[name] != ""
-            correct = np.array(list(outcome[name][attacker]["correct"])) == "1"
-            folds.append((test.subjects[known], test.attributes[name][known], correct))
-        best[name] = {
-            "attacker": attacker,
-            "accuracy": float(np.mean(accuracies[attacker])),
-            "interval": leakage.confidence_interval(derived_rng(seed, "interval"), folds),
-            "chance": float(np.mean([1 / len(np.unique(labels)) for _, labels, _ in folds])),
-        }
-    return {
-        "attacks": attacks,
-        "best": best,
-        "hyperparameters": _field(outcomes, "hyperparameters"),
-    }
+def of_attacks(seed: int, attempts: list[Attempts], answers: list[Answers]) -> dict[str, Any]:
+    """The fields of a `RowResult` that hold every attacker's scores, and the best attacker's."""
+    fields: dict[str, dict] = {"attacks": {}, "best": {}, "regressions": {}, "best_regression": {}}
+    for name, scores in _table(attempts, lambda attempt: attempt.score).items():
+        continuous = name in answers[0].medians
+        means = {attacker: float(np.mean(folds)) for attacker, folds in scores.items()}
+        attacker = (min if continuous else max)(means, key=means.__getitem__)
+        folds = [
+            a.marked(name, one[name][attacker]) for a, one in zip(answers, attempts, strict=True)
+        ]
+        interval = leakage.confidence_interval(derived_rng(seed, "interval"), folds)
+        if continuous:
+            blind = [np.nanmean(np.abs(a.attributes[name] - a.medians[name])) for a in answers]
+            guessing = float(np.mean(blind))
+            needed = leakage.people_needed_for_number(folds, interval, guessing)
+            best: Any = BestRegression(attacker, means[attacker], interval, guessing, needed)
+        else:
+            chance = float(np.mean([1 / len(np.unique(labels)) for _, labels, _ in folds]))
+            needed = leakage.people_needed(folds, interval, chance)
+            best = BestAttack(attacker, means[attacker], interval, chance, people_needed=needed)
+        fields["regressions" if continuous else "attacks"][name] = scores
+        fields["best_regression" if continuous else "best"][name] = best
+    return fields | {"hyperparameters": _table(attempts, lambda attempt: attempt.hyperparameters)}
 
 
-def _row(config: ConfigDict, row: Row, folds: list[Result], tests: list[Dataset]) -> Result:
-    kind = find_method(row.method).kind
-    summary = {
-        "method": row.method,
-        "label": row.label,
-        "options": dict(row.options),
-        "supervised": kind.supervised,
-        "settings": folds[0]["settings"],
-        **_listed([{name: fold[name] for name in LISTED} for fold in folds]),
-        "roc_fnmr": np.mean([fold["roc"] for fold in folds], axis=0).tolist(),
-        **of_attacks(config.seed, [fold["attacks"] for fold in folds], tests),
-    }
+def _row(
+    config: ConfigDict,
+    row: Row,
+    folds: list[FoldResult],
+    answers: list[Answers],
+    longest: list[FoldResult],
+) -> RowResult:
+    kind, first, options = row.method.kind, folds[0], dict(row.options)
+    fields = of_attacks(config.seed, [fold.attacks for fold in folds], answers)
+    if recognitions := [fold.recognition for fold in folds if fold.recognition]:
+        fields |= vars(_per_fold(recognitions))
+        fields["roc_fnmr"] = tuple(np.mean(fields.pop("roc"), axis=0).tolist())
     if row.target and kind.dial:
-        values = [fold["settings"][kind.dial[0]] for fold in folds]
-        summary["calibrated"] = {"to": row.target.label, "option": kind.dial[0], "values": values}
-        summary["options"][kind.dial[0]] = float(np.mean(values))
-    if "positive_attacks" in folds[0]:
-        summary["positive_attacks"] = _field([f["positive_attacks"] for f in folds], "accuracy")
-    if "linkage" in folds[0]:
-        summary["linkage"] = folds[0]["linkage"]
-    if "histograms" in folds[0]:
-        summary["theory"] = _theory(folds, summary["settings"]["bins"], config.target_eer)
-    return summary
+        dials = [fold.dial for fold in folds if fold.dial]
+        values, missed = tuple(dial.value for dial in dials), sum(not d.reached for d in dials)
+        fields["calibrated"] = Calibrated(row.target.label, kind.dial[0], values, missed)
+        options[kind.dial[0]] = float(np.mean(values))
+    if positives := [fold.positive_attacks for fold in folds if fold.positive_attacks]:
+        scores = _table(positives, lambda attempt: attempt.score)
+        fields["positive_attacks"] = {
+            name: scores[name] for name in fields["attacks"] if name in scores
+        }
+    if links := [fold.links for fold in folds if fold.links]:
+        fields["linkage"] = _linkage(links)
+    if histograms := [fold.histograms for fold in folds if fold.histograms]:
+        sources = [fold.histograms for fold in longest if fold.histograms]
+        fields["theory"] = _theory(histograms, sources, first.settings, config.target_eer)
+    return RowResult(
+        method=row.method.name,
+        label=row.label,
+        options=options,
+        supervised=kind.supervised or kind.uses_population,
+        secret=row.secret,
+        settings=first.settings,
+        pairs_accuracy=tuple(f.pairs_accuracy for f in folds if f.pairs_accuracy is not None),
+        inversion=_per_fold([fold.inversion for fold in folds]),
+        losses=first.losses,
+        **fields,
+    )
 
 
-def _theory(folds: list[Result], bins: int, target_eer: float) -> Result:
-    """Equation 4 on the positive-domain scores, beside the measured negative-domain ones."""
-    positives = [np.array(fold["histograms"]["positive"]) for fold in folds]
-    pooled = np.sum(positives, axis=0)
-    measured = np.sum([fold["histograms"]["negative"] for fold in folds], axis=0)
-    seen = np.flatnonzero(measured.sum(0))
-    window = slice(seen[0], seen[-1] + 1)
-    shortest = planner.shortest(pooled, bins, eer=target_eer)
-    return {
-        "eer": [planner.predict(counts, bins).eer for counts in positives],
-        "first_distance": int(seen[0]),
-        "measured": (measured / measured.sum(1, keepdims=True))[:, window].tolist(),
-        "predicted": planner.predict(pooled, bins).masses[:, window].tolist(),
-        "recommended_length": shortest and shortest.length,
+def _against(original: RowResult, row: RowResult) -> RowResult:
+    """`row` with the measures that compare it to the unprotected one."""
+    best = {}
+    for name, attack in row.best.items():
+        accuracies = original.best[name].accuracy, attack.accuracy
+        pic = leakage.pic(*accuracies, *_means(original.eer, row.eer)) if row.eer else None
+        best[name] = dataclasses.replace(
+            attack, suppression=leakage.suppression(*accuracies), pic=pic
+        )
+    suppression = {
+        name: {
+            attacker: leakage.suppression(*_means(original.attacks[name][attacker], folds))
+            for attacker, folds in attacks.items()
+        }
+        for name, attacks in row.attacks.items()
     }
+    return dataclasses.replace(row, best=best, suppression=suppression)
 
 
-def _from_longest(row: Result, rows: list[Result], measured: list[list[Result]]) -> list[float]:
-    """The EER that the planner gives for this row's L from the longest template of its kind."""
+def _linkage(folds: list[Links]) -> Linkage:
+    def best(case: str) -> BestLink:
+        names = [name for name in folds[0].cases[case] if all(name in f.cases[case] for f in folds)]
+        linkers = {name: _per_fold([fold.cases[case][name] for fold in folds]) for name in names}
+        name = max(linkers, key=lambda name: np.mean(linkers[name].d_sys))
+        found = linkers[name]
+        shares = (tuple(np.mean(side, axis=0).tolist()) for side in (found.mated, found.non_mated))
+        each = {name: link.d_sys for name, link in linkers.items()}
+        return BestLink(*_means(found.d_sys, found.floor), name, each, *shares)  # type: ignore
 
-    def kind(other: Result) -> tuple:
-        return other["method"], other["settings"] | {"length": 0}
-
-    alike = [place for place, other in enumerate(rows) if kind(other) == kind(row)]
-    longest = measured[max(alike, key=lambda place: rows[place]["settings"]["length"])]
-    bins, length = row["settings"]["bins"], row["settings"]["length"]
-    return [planner.predict(fold["histograms"]["positive"], bins, length).eer for fold in longest]
+    forged = float(np.mean([fold.forgery_accepted for fold in folds]))
+    return Linkage(**{case: best(case) for case in folds[0].cases}, forgery_accepted=forged)
 
 
-def _means(*lists: list[float]) -> list[float]:
+def _theory(
+    folds: list[Histograms], longest: list[Histograms], settings: Mapping[str, Any], eer: float
+) -> Theory:
+    """Equation 4 on the scores of positive templates, beside the measured negative ones."""
+    bins, length = settings["bins"], settings["length"]
+    pooled = np.sum([fold.positive for fold in folds], axis=0)
+    measured = np.sum([fold.negative for fold in folds], axis=0)
+    seen, shortest = np.flatnonzero(measured.sum(0)), planner.shortest(pooled, bins, eer=eer)
+
+    def window(masses: np.ndarray) -> tuple[tuple[float, ...], ...]:
+        return tuple(map(tuple, masses[:, seen[0] : seen[-1] + 1].tolist()))
+
+    return Theory(
+        eer=tuple(planner.predict(fold.positive, bins).eer for fold in folds),
+        first_distance=int(seen[0]),
+        measured=window(measured / measured.sum(1, keepdims=True)),
+        predicted=window(planner.predict(pooled, bins).masses),
+        recommended_length=shortest.length if shortest else None,
+        eer_from_longest=tuple(
+            planner.predict(fold.positive, bins, length).eer for fold in longest
+        ),
+    )
+
+
+def _longest(
+    row: Row, folds: list[FoldResult], rows: list[Row], measured: list[list[FoldResult]]
+) -> list[FoldResult]:
+    """The results of the longest template among those that differ from `row` in L alone."""
+
+    def kind(row: Row, folds: list[FoldResult]) -> tuple:
+        return row.method.name, {**folds[0].settings, "length": 0}
+
+    if not folds[0].histograms:
+        return folds
+    alike = [
+        pair[1] for pair in zip(rows, measured, strict=True) if kind(*pair) == kind(row, folds)
+    ]
+    return max(alike, key=lambda other: other[0].settings["length"])
+
+
+def _means(*lists: Sequence[float]) -> list[float]:
     return [float(np.mean(values)) for values in lists]
 
 
-def _listed(folds: list[Result]) -> Result:
-    """One nested dictionary of lists from a list of nested dictionaries."""
-    return jax.tree.map(lambda *values: list(values), *folds, is_leaf=lambda value: value is None)
+def _per_fold(folds: Sequence[Any]) -> Any:
+    """One record whose numbers are tuples, from a record per fold."""
+    first = folds[0]
+    if dataclasses.is_dataclass(first):
+        return type(first)(**_per_fold([vars(fold) for fold in folds]))  # type: ignore[misc]
+    if isinstance(first, Mapping):
+        return {key: _per_fold([fold[key] for fold in folds]) for key in first}
+    return tuple(folds)
 
 
-def _field(outcomes: list[Outcomes], field: str) -> Result:
+def _table(folds: list[Attempts], field: Callable[[Attempt], Any]) -> dict[str, dict[str, tuple]]:
     return {
-        name: {attacker: [fold[name][attacker][field] for fold in outcomes] for attacker in attacks}
-        for name, attacks in outcomes[0].items()
+        name: {attacker: tuple(field(fold[name][attacker]) for fold in folds) for attacker in tried}
+        for name, tried in folds[0].items()
+        if tried
     }

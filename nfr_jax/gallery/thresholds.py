@@ -39,12 +39,13 @@ def check_fmr(fmr: float) -> None:
 def for_gallery(calibration: Mapping[str, Any], size: int = 1) -> Threshold:
     """The threshold at which a stranger matches any of `size` people at the calibrated FMR."""
     fmr = metrics.fmr_of_one(calibration["fmr"], max(size, 1))
-    return for_fmr(Scores.of_histogram(calibration["impostor"]), calibration["people"], fmr)
+    people = calibration["people"]
+    pairs = calibration.get("pairs", people * (people - 1) / 2)  # model format 1 has no "pairs"
+    return for_fmr(Scores.of_histogram(calibration["impostor"]), pairs, fmr)
 
 
-def for_fmr(impostor: Scores, people: int, fmr: float) -> Threshold:
-    """The threshold for `fmr`, from the impostor scores among `people`."""
-    pairs = people * (people - 1) / 2
+def for_fmr(impostor: Scores, pairs: float, fmr: float) -> Threshold:
+    """The threshold for `fmr`, from the impostor scores of so many `pairs` of people."""
     lowest_measured = min(MEASURED_PAIRS / pairs, 0.5)
     measured = metrics.fmr_threshold(impostor=impostor, fmr=max(fmr, lowest_measured))
     if fmr >= lowest_measured:

@@ -11,9 +11,12 @@ from nfr_jax.model.base import Model, Params
 from nfr_jax.model.randomness import Key
 from nfr_jax.parallel import cores
 
+TREES = 30  # as in the authors' example
+
 
 class Ive(Model):
     supervised = True
+    trial_options = {"step": 64}
 
     @classmethod
     def train(
@@ -25,29 +28,29 @@ class Ive(Model):
         share: float = 0.5,
         step: int = 4,
     ) -> Params:
-        """Drops `drop` features, or else that `share` of them, `step` at a time."""
-        from sklearn.ensemble import ExtraTreesClassifier
+        """Standardises, and drops `drop` features or else a `share` of them, `step` at a time."""
+        from sklearn.ensemble import RandomForestClassifier
 
         width = data.embeddings.shape[1]
         drop = int(share * width) if drop is None else drop
         if not 0 <= drop < width or step < 1:
             raise InputError(f"ive drops 0 to {width - 1} features, not {drop}, in steps from 1.")
-        kept = np.arange(width)
+        mean, spread = data.embeddings.mean(0), data.embeddings.std(0)
+        spread[spread == 0] = 1
+        faces, kept = (data.embeddings - mean) / spread, np.arange(width)
         while (left := drop - (width - len(kept))) > 0:
             importance = np.zeros(len(kept))
             for rows, classes in labelled(data):
                 seed = int(rng.integers(2**31))
-                trees = ExtraTreesClassifier(
-                    50, min_samples_leaf=3, n_jobs=cores(), random_state=seed
-                )
-                importance += trees.fit(
-                    data.embeddings[rows][:, kept], classes
-                ).feature_importances_
+                forest = RandomForestClassifier(TREES, n_jobs=cores(), random_state=seed)
+                importance += forest.fit(faces[rows][:, kept], classes).feature_importances_
             kept = np.delete(kept, np.argsort(-importance)[: min(step, left)])
-        return {"kept": kept}
+        return {"kept": kept, "mean": mean[kept], "spread": spread[kept]}
 
     def transform(self, embeddings: Array, key: Key) -> Array:
-        return jnp.take(embeddings, self.params["kept"], axis=1)
+        kept = jnp.take(embeddings, self.params["kept"], axis=1)
+        # A model of file format 1 has neither array, and stores the features as they are.
+        return (kept - self.params.get("mean", 0)) / self.params.get("spread", 1)
 
 
 METHOD = Ive

@@ -22,13 +22,12 @@ from nfr_jax.data.dataset import Dataset, as_embeddings
 from nfr_jax.errors import InputError
 from nfr_jax.matching.index import PackedIndex, ScanIndex, check_pairs
 from nfr_jax.model import host, model_file, trees
-from nfr_jax.model.randomness import Key, check_key
+from nfr_jax.model.randomness import Key, check_key, substream
 from nfr_jax.model.trees import Params, ReadOnlyDict
+from nfr_jax.parallel import spans
 
 if TYPE_CHECKING:
     from nfr_jax.model.negative import NegativeModel
-
-_cosines = jax.jit(cosines)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +69,7 @@ class Model:
 
     supervised: ClassVar[bool] = False  # whether `train` needs attribute labels
     needs_subjects: ClassVar[bool] = False  # whether it learns from identities
+    personal: ClassVar[bool] = False  # whether each person has a secret; see `PersonalModel`
     uses_population: ClassVar[bool] = False  # whether it takes a `Population` after the data
     # An option that a study may calibrate, with its weakest and strongest value.
     dial: ClassVar[tuple[str, float, float] | None] = None
@@ -113,7 +113,7 @@ class Model:
 
     def compare(self, probes: Array, references: Array) -> Array:
         """The score of every pair, higher for the same person."""
-        return _cosines(probes, references)
+        return cosines(probes, references)
 
     # What users call.
 
@@ -137,6 +137,16 @@ class Model:
             first, second = (_traced(side, None, "Templates") for side in (probes, references))
             return self.compare(first, second).astype(jnp.float32)
         return self._host_scores(probes, references)
+
+    def paired_scores(self, probes: ArrayLike, references: ArrayLike) -> Array:
+        """(n,) float32: each probe against the reference in the same row."""
+        if host.tracing():
+            sides = (_traced(side, None, "Templates") for side in (probes, references))
+            return jax.vmap(self.scores)(*sides)[:, 0, 0]
+        first, second = (np.atleast_2d(np.asarray(side)) for side in (probes, references))
+        if len(first) != len(second):
+            raise InputError(f"Got {len(first)} probes for {len(second)} references.")
+        return self._host_paired_scores(first, second)
 
     def index(self, references: ArrayLike) -> PackedIndex | ScanIndex:
         """The references, ready for `search`."""
@@ -174,6 +184,30 @@ class Model:
         """The same training with other values of `late_options`, given the training data."""
         return dataclasses.replace(self, options={**self.options, **options}, calibration={})
 
+    def templates(
+        self, embeddings: np.ndarray, key: Key, copies: int = 1
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The probes of checked embeddings, and `copies` independent sets of references."""
+        keys = [key, *(substream(key, 4 + copy) for copy in range(1, copies))]
+        probes = self._host_probes(embeddings, substream(key, 2))
+        return probes, [self._host_references(embeddings, one, probes) for one in keys]
+
+    def without_secrets(self) -> "Model":
+        """What somebody can do with the model who lacks each person's own secret."""
+        return self
+
+    def invert(self, references: Array) -> Array:
+        """The best guess at the embeddings, from whoever knows how the method works.
+
+        A method may supply it. Studies report the better of this and their own inverse.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def has_inverse(cls) -> bool:
+        """Whether the method supplies `invert`."""
+        return cls.invert is not Model.invert
+
     def unshuffle(self, references: np.ndarray, guides: np.ndarray) -> Array:
         """What an informed attacker does first: undo each record's own shuffle, if it has one.
 
@@ -205,13 +239,22 @@ class Model:
     def _host_probes(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
         return host.by_rows(lambda rows: self.transform(rows, key), embeddings)
 
-    def _host_references(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
+    def _host_references(
+        self, embeddings: np.ndarray, key: Key, probes: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`probes` are those of the same faces, if at hand: they may save work."""
         return host.by_rows(lambda rows: self.protect(rows, key), embeddings)
 
     def _host_scores(self, probes: ArrayLike, references: ArrayLike) -> np.ndarray:
         first, second = map(_checked, (probes, references), self._template_widths)
         check_pairs(len(first), len(second))
         return host.by_tiles(self.compare, first, second)
+
+    def _host_paired_scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
+        out = np.empty(len(probes), np.float32)
+        for rows in spans(len(probes), host.BLOCK_ROWS):
+            out[rows] = np.diag(self.scores(probes[rows], references[rows]))
+        return out
 
     @functools.cached_property
     def _template_widths(self) -> tuple[int, ...]:

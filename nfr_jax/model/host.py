@@ -33,13 +33,18 @@ def by_rows(function: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.nda
     return np.asarray(function(_padded(rows, padded_count(len(rows)))))[: len(rows)].copy()
 
 
-def by_blocks(function: Callable[[np.ndarray], Array], rows: np.ndarray, out: np.ndarray) -> None:
+def by_blocks(
+    function: Callable[[np.ndarray], Array],
+    rows: np.ndarray,
+    out: np.ndarray,
+    size: int = BLOCK_ROWS,
+) -> None:
     """Fills `out` like `by_rows`, with results that do not depend on the batch in any bit."""
 
     def fill(span: slice) -> None:
-        out[span] = np.asarray(function(_padded(rows[span], BLOCK_ROWS)))[: span.stop - span.start]
+        out[span] = np.asarray(function(_padded(rows[span], size)))[: span.stop - span.start]
 
-    thread_map(fill, spans(len(rows), BLOCK_ROWS), grain=4)
+    thread_map(fill, spans(len(rows), size), grain=4)
 
 
 def by_tiles(

@@ -145,11 +145,20 @@ class NegativeModel(Model):
         host.by_blocks(transform, embeddings, positives)
         return positives
 
-    def _host_references(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
+    def _host_references(
+        self, embeddings: np.ndarray, key: Key, probes: np.ndarray | None = None
+    ) -> np.ndarray:
         if self._overrides("protect"):
             return super()._host_references(embeddings, key)
+        if probes is not None and not self._overrides("transform"):
+            return self._host_negatives(probes, key, np.empty_like(probes))
         positives = self._host_probes(embeddings, key)
         return self._host_negatives(positives, key, positives)
+
+    def _host_paired_scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
+        if self._overrides("compare"):
+            return super()._host_paired_scores(probes, references)
+        return templates.nhd(self.layout.check(probes), self.layout.check(references))
 
     def _host_scores(self, probes: ArrayLike, references: ArrayLike) -> np.ndarray:
         if self._overrides("compare"):

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, less the yellow that vanishes on white, then two of Paul Tol's.
+# Okabe and Ito's colours, less the yellow that vanishes on white, then five of Paul Tol's.
 COLOURS = ["#000000", "#0072B2", "#009E73", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9"]
-COLOURS += ["#882255", "#999933"]
-MARKERS = "osD^vPX<>"
+COLOURS += ["#882255", "#999933", "#332288", "#44AA99", "#888888"]
+MARKERS = "osD^vPX<>p*h"
 DASHES = ("-", "--", ":", "-.")
 STYLE: Any = {
     "font.size": 9,
@@ -34,12 +34,13 @@ def panels(count: int, columns: int = 3, width: float = 3.4) -> tuple[Figure, li
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def series(number: int, variant: int = 0) -> dict[str, Any]:
+def series(number: int, variant: int = 0, **changes: Any) -> dict[str, Any]:
     """The style of one method, or of one variant of it."""
     return {
         "color": COLOURS[number % len(COLOURS)],
         "marker": MARKERS[number % len(MARKERS)],
         "linestyle": DASHES[variant % len(DASHES)],
+        **changes,
     }
 
 

@@ -3,45 +3,75 @@
 import base64
 import csv
 import io
-import json
+import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
 from tabulate import tabulate
 
-from nfr_jax.atomic import atomic_write
-from nfr_jax.data.generated import NOTE
+from nfr_jax.atomic import atomic_write, check_output
+from nfr_jax.data.dataset import SYNTHETIC_NOTE
+from nfr_jax.errors import InputError
+from nfr_jax.experiments.results import Results, as_json
 from nfr_jax.report import drawing, simulation_report, study_report
-from nfr_jax.report.parts import Plot, Report, Result, Table
+from nfr_jax.report.parts import Plot, Report, Table
 from nfr_jax.text import printable, spreadsheet_text
 
-BUILDERS = {
+BUILDERS: dict[str, Callable[[Any], Report]] = {
     "study": study_report.of_study,
     "audit": study_report.of_audit,
     "simulation": simulation_report.of_simulation,
 }
 
 
-def write(results: Result, workdir: Path) -> str:
+def write(results: Results, workdir: Path) -> str:
     """Writes `results.json`, `report.html`, `tables/` and `figures/`; returns the main findings."""
-    _put(workdir / "results.json", json.dumps(results, allow_nan=False).encode())
+    _put(workdir / "results.json", as_json(results).encode())
     files = {}
     with matplotlib.rc_context(drawing.STYLE):
-        report = BUILDERS[results["kind"]](results)
+        report = BUILDERS[results.kind](results)
         for part in report.parts:
             if isinstance(part, Table):
                 files[f"tables/{part.name}.csv"] = as_csv(part).encode()
                 files[f"tables/{part.name}.tex"] = as_latex(part).encode()
                 continue
-            if NOTE in results["data"]["notes"]:
+            if SYNTHETIC_NOTE in results.data.notes:
                 part.figure.suptitle("Synthetic data", x=0.995, ha="right", color="#555555")
             for suffix in ("png", "pdf"):
                 files[f"figures/{part.name}.{suffix}"] = _image(part, suffix)
+    for stale in _files_of_last_report(workdir):
+        check_output(stale)
+        stale.unlink()
     for name, content in files.items():
         _put(workdir / name, content)
     _put(workdir / "report.html", _page(results, report, files).encode())
     return _terminal(results, report, workdir)
+
+
+def check_workdir(workdir: Path, *inputs: str) -> None:
+    """Refuses a folder in which a report would take the place of an input, model or gallery."""
+    files = [Path(name).expanduser() for name in inputs if name]
+    for path in (
+        workdir / "results.json",
+        workdir / "report.html",
+        *_files_of_last_report(workdir),
+    ):
+        check_output(path, *(file for file in files if file.is_file()))
+    for file in files:
+        if file.resolve().parent == (workdir / "tables").resolve() and file.suffix == ".csv":
+            raise InputError(f"{file} lies where the report's tables go. Name another --workdir.")
+
+
+def _files_of_last_report(workdir: Path) -> list[Path]:
+    """The tables and figures that the folder's `report.html` shows. Other files are the user's."""
+    page = workdir / "report.html"
+    names = re.findall(rb'<section id="([\w.-]+)"', page.read_bytes()) if page.is_file() else []
+    forms = ("tables/{}.csv", "tables/{}.tex", "figures/{}.png", "figures/{}.pdf")
+    paths = (workdir / form.format(name.decode()) for name in names for form in forms)
+    return [path for path in paths if path.is_file()]
 
 
 def as_csv(table: Table) -> str:
@@ -73,24 +103,27 @@ def _image(plot: Plot, suffix: str) -> bytes:
     return buffer.getvalue()
 
 
-def _scope(results: Result) -> str:
-    data, config = results["data"], results["config"]
-    size = f"{data['samples']:,} images of {data['subjects']:,} people, {data['width']} values each"
+def _scope(results: Results) -> str:
+    data, config = results.data, results.config
+    size = f"{data.samples:,} images of {data.subjects:,} people, {data.width} values each"
     source = Path(config["data"]["path"]).name
-    if results["kind"] == "simulation":
+    if results.kind == "simulation":
         population = f"A population fitted to {source}" if source else "A made-up population"
-        return f"{population}. The model was fitted on {size}. On {results['device']}."
+        return f"{population}. The model was fitted on {size}. On {results.device}."
     size = f"{source}: {size}" if source else size
-    protocol = f", {config['protocol']} protocol" if results["kind"] == "study" else ""
-    failed = f" {len(data['failures']):,} images gave no embedding." if data["failures"] else ""
-    return f"{size}; {config['folds']} folds{protocol}. On {results['device']}.{failed}"
+    seeds, protocol = len(set(config.get("seeds", ()))), config["protocol"]
+    folds = len(data.rows_a_fold) // max(seeds, 1) or config["folds"]
+    plan = f"{folds} fold{'s' * (folds > 1)}" + f" under each of {seeds} seeds" * (seeds > 1)
+    plan += f", {protocol} protocol" * (results.kind == "study")
+    failed = f" {len(data.failures):,} images gave no embedding." if data.failures else ""
+    return f"{size}; {plan}. On {results.device}.{failed}"
 
 
-def _title(results: Result) -> str:
-    return results["config"]["title"] or results["kind"].capitalize()
+def _title(results: Results) -> str:
+    return results.config["title"] or results.kind.capitalize()
 
 
-def _page(results: Result, report: Report, files: dict[str, bytes]) -> str:
+def _page(results: Results, report: Report, files: dict[str, bytes]) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader("nfr_jax", "report"), autoescape=True)
     images = {
         Path(name).stem: base64.b64encode(content).decode()
@@ -98,15 +131,15 @@ def _page(results: Result, report: Report, files: dict[str, bytes]) -> str:
         if name.endswith(".png")
     }
     return pages.get_template("page.html").render(
-        results, **vars(report), title=_title(results), scope=_scope(results), images=images
+        vars(results), **vars(report), title=_title(results), scope=_scope(results), images=images
     )
 
 
-def _terminal(results: Result, report: Report, workdir: Path) -> str:
+def _terminal(results: Results, report: Report, workdir: Path) -> str:
     tables = [part for part in report.parts if isinstance(part, Table)]
-    shown = tables[: 2 if results["kind"] == "simulation" else 1]
+    shown = tables[: 2 if results.kind == "simulation" else 1]
     blocks = [
-        "\n".join(map(printable, [_title(results), _scope(results), *results["data"]["notes"]])),
+        "\n".join(map(printable, [_title(results), _scope(results), *results.data.notes])),
         *(f"{_tabulated(table, 'simple')}\n{table.caption}" for table in shown),
         "\n".join(printable(f"{question}: {sentence}") for question, sentence in report.answer),
         f"Report: {workdir / 'report.html'}",

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from nfr_jax.report.parts import Result, Table, attacker_names, label, percent, spread
+from nfr_jax.experiments.results import RowResult
+from nfr_jax.report.parts import Rows, Table, attacker_names, label, percent, spread
 
 
-def attributes(rows: list[Result]) -> Table:
+def attributes(rows: Rows) -> Table:
     """Table I."""
-    kinds = [("original", rows[0]["attacks"])] + [
-        (f"positive, {row['label']}", row["positive_attacks"])
-        for row in rows
-        if "positive_attacks" in row
+    kinds = [("original", rows[0].attacks)] + [
+        (f"positive, {row.label}", row.positive_attacks) for row in rows if row.positive_attacks
     ]
     names = _paper_attackers(rows)
     return Table(
@@ -19,27 +18,32 @@ def attributes(rows: list[Result]) -> Table:
         "Balanced accuracy, mean ± standard deviation over folds.",
         ["Template", "Attribute", *names.values(), "Chance"],
         [
-            [kind, name, *(spread(attacks[name][key]) for key in names), percent(best["chance"])]
+            [
+                kind,
+                name,
+                *(spread(attacks.get(name, {}).get(key, ())) for key in names),
+                percent(best.chance),
+            ]
             for kind, attacks in kinds
-            for name, best in rows[0]["best"].items()
+            for name, best in rows[0].best.items()
         ],
     )
 
 
-def verification(rows: list[Result], published: str) -> Table:
+def verification(rows: Rows, published: str) -> Table:
     """Table II, which for Adience is Table III."""
     number = {"colorferet": "Table II", "adience": "Table III"}.get(published, "Tables II and III")
 
-    def cells(row: Result) -> list[str]:
-        points, dial = [row["at_fmr"][fmr] for fmr in ("0.01", "0.001")], row.get("calibrated")
-        name = label(row) + (f" ({dial['option']}={np.mean(dial['values']):.2f})" if dial else "")
+    def cells(row: RowResult) -> list[str]:
+        points, dial = [row.at_fmr[fmr] for fmr in ("0.01", "0.001")], row.calibrated
+        name = label(row) + (f" ({dial.option}={np.mean(dial.values):.2f})" if dial else "")
         return [
             name,
-            *(spread(point["fnmr"], 2) for point in points),
-            spread(row["eer"], 2),
-            " / ".join(percent(np.mean(point["fmr"]), 3) for point in points),
-            " / ".join(f"{np.mean(point['threshold']):.4f}" for point in points),
-            f"{np.mean(row['eer_threshold']):.4f}",
+            *(spread(point.fnmr, 2) for point in points),
+            spread(row.eer, 2),
+            " / ".join(percent(np.mean(point.fmr), 3) for point in points),
+            " / ".join(f"{np.mean(point.threshold):.4f}" for point in points),
+            f"{np.mean(row.eer_threshold):.4f}",
         ]
 
     return Table(
@@ -49,11 +53,11 @@ def verification(rows: list[Result], published: str) -> Table:
         "thresholds and calibrated settings are means.",
         ["Template", "FNMR at FMR 1%", "FNMR at FMR 0.1%", "EER"]
         + ["FMR reached", "Their thresholds", "EER threshold"],
-        [cells(row) for row in rows],
+        [cells(row) for row in rows if row.eer],
     )
 
 
-def suppression(rows: list[Result]) -> Table:
+def suppression(rows: Rows) -> Table:
     """Table IV."""
     names = _paper_attackers(rows)
     return Table(
@@ -66,19 +70,18 @@ def suppression(rows: list[Result]) -> Table:
             [
                 label(row),
                 name,
-                *(percent(row["suppression"][name][key]) for key in names),
-                percent(best["suppression"]),
-                percent(
-                    1 - best["chance"] / max(rows[0]["best"][name]["accuracy"], best["chance"])
-                ),
+                *(percent((row.suppression or {})[name].get(key)) for key in names),
+                percent(best.suppression),
+                percent(1 - best.chance / max(rows[0].best[name].accuracy, best.chance)),
             ]
             for row in rows[1:]
-            for name, best in row["best"].items()
+            for name, best in row.best.items()
+            if name in rows[0].best
         ],
     )
 
 
-def planner(rows: list[Result], target: float) -> Table:
+def planner(rows: Rows, target: float) -> Table:
     """Equation 4's EER beside the measured one."""
     return Table(
         "planner",
@@ -89,18 +92,18 @@ def planner(rows: list[Result], target: float) -> Table:
         + ["Predicted from the longest L", f"Least L for EER {percent(target)}"],
         [
             [
-                row["label"],
-                spread(row["eer"], 2),
-                spread(row["theory"]["eer"], 2),
-                f"{100 * (np.mean(row['theory']['eer']) - np.mean(row['eer'])):+.2f}",
-                spread(row["theory"]["eer_from_longest"], 2),
-                str(row["theory"]["recommended_length"] or "not reached"),
+                row.label,
+                spread(row.eer, 2),
+                spread(row.theory.eer, 2),
+                f"{100 * (np.mean(row.theory.eer) - np.mean(row.eer)):+.2f}",
+                spread(row.theory.eer_from_longest, 2),
+                str(row.theory.recommended_length or "not reached"),
             ]
             for row in rows
-            if "theory" in row
+            if row.theory
         ],
     )
 
 
-def _paper_attackers(rows: list[Result]) -> dict[str, str]:
-    return attacker_names(next(iter(rows[0]["attacks"].values()), {}), paper_only=True)
+def _paper_attackers(rows: Rows) -> dict[str, str]:
+    return attacker_names([row.attacks for row in rows], paper_only=True)

@@ -1,13 +1,15 @@
 """What a report is made of, and how its numbers are written."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-Result = dict[str, Any]
+from nfr_jax.experiments.results import BestAttack, BestRegression, RowResult
+
+Rows = Sequence[RowResult]
 MISSING = "n/a"
 ATTACKER_NAMES = {"rf": "RF", "svm": "SVM", "knn": "kNN", "logreg": "LogReg"}
 
@@ -54,19 +56,31 @@ def spread(folds: Sequence[float | None], digits: int = 1) -> str:
     return f"{percent(float(np.mean(values)), digits)} ± {100 * np.std(values):.{digits}f}"
 
 
-def label(row: Result) -> str:
-    """A row's name, with a mark if its method needs attribute labels."""
-    return row["label"] + (" (uses labels)" if row.get("supervised") else "")
+def mean_percent(folds: Sequence[float] | None) -> str:
+    """The mean over folds, in percent."""
+    return percent(float(np.mean(folds))) if folds else MISSING
 
 
-def best_attack(best: Result) -> str:
+def label(row: RowResult, name: str = "") -> str:
+    """A row's name, or `name`, with a mark if its method needs attribute labels."""
+    return (name or row.label) + (" (uses labels)" if row.supervised else "")
+
+
+def best_attack(best: BestAttack | None) -> str:
     """The best attacker's accuracy with its interval."""
-    low, high = best["interval"]
-    return f"{percent(best['accuracy'])} [{100 * low:.1f}, {100 * high:.1f}]"
+    if best is None:
+        return MISSING
+    return f"{percent(best.accuracy)} [{100 * best.interval[0]:.1f}, {100 * best.interval[1]:.1f}]"
 
 
-def attacker_names(attacks: Result, paper_only: bool = False) -> dict[str, str]:
-    """The attackers of one attribute with their names for tables, the paper's four first."""
-    names = {key: name for key, name in ATTACKER_NAMES.items() if key in attacks}
-    others = {key: key.replace("_", " ") for key in sorted(attacks) if key not in names}
+def best_regression(best: BestRegression | None) -> str:
+    """The best attacker's error with its interval."""
+    return MISSING if best is None else "{:.2f} [{:.2f}, {:.2f}]".format(best.error, *best.interval)
+
+
+def attacker_names(tables: Sequence[Mapping[str, Any]], paper_only: bool = False) -> dict[str, str]:
+    """The attackers in some rows' `attacks`, with their names for tables, the paper's first."""
+    keys = {key for table in tables for attacks in table.values() for key in attacks}
+    names = {key: name for key, name in ATTACKER_NAMES.items() if key in keys}
+    others = {key: key.replace("_", " ") for key in sorted(keys) if key not in names}
     return names if paper_only else names | others

@@ -34,7 +34,7 @@ def read(
     return _announced(data)
 
 
-def read_for_audit(flags: FlagValues) -> Dataset:
+def read_for_audit(flags: FlagValues, made_by: str = "") -> Dataset:
     """`read`, where a file needs no subjects, and `data.identities` and `data.age_edges` apply."""
     if is_embeddings_file(flags.input):
         data = read_or_group(flags.input, flags.labels, parse_naming(flags.columns))
@@ -44,6 +44,7 @@ def read_for_audit(flags: FlagValues) -> Dataset:
             flags.config.extractor,
             labels=flags.labels,
             columns=parse_naming(flags.columns),
+            made_by=made_by,
         )
     return _announced(as_configured(data, flags.config.data))
 

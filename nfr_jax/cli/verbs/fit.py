@@ -3,32 +3,56 @@
 from pathlib import Path
 
 from absl.flags import FlagValues
+from ml_collections import ConfigDict
 
+from nfr_jax.atomic import check_output
 from nfr_jax.cli.usage import Reply
 from nfr_jax.cli.verbs.embed import read
+from nfr_jax.devices import select_platform
 from nfr_jax.errors import InputError
 from nfr_jax.experiments.config import chosen_options
-from nfr_jax.experiments.provenance import select_platform
+from nfr_jax.experiments.population_input import read_population
 from nfr_jax.gallery import thresholds
-from nfr_jax.gallery.fitting import fit_calibrated
+from nfr_jax.gallery.calibration import fit_calibrated
+from nfr_jax.model.default import Choice, choose
+from nfr_jax.model.registry import find_method, method_names
 
 
 def fit(flags: FlagValues) -> Reply:
     """Writes a model with its own secret, whatever seed the config holds."""
+    config, place = flags.config, flags.population or flags.config.population.path
+    check_output(flags.model, flags.input, flags.labels, place, replace_model=True)
     if Path(flags.model).exists() and not flags.replace:
         raise InputError(
             f"{flags.model} exists, and galleries made with it open with no other model. "
-            "Choose another name, or pass --replace."
+            "Choose another name, or pass --replace.",
+            "exists",
         )
-    config = flags.config
+    thresholds.check_fmr(flags.fmr)
     select_platform(config.platform)
-    options = chosen_options(config, config.method)
-    model = fit_calibrated(read(flags), config.method, fmr=flags.fmr, **options)
+    data = read(flags, quality=True)
+    choice = choose(data, config.method, read_population(place, config))
+    model = fit_calibrated(
+        data, choice.method, fmr=flags.fmr, population=choice.population, **_options(config, choice)
+    )
     model.save(flags.model)
     threshold, people = thresholds.for_gallery(model.calibration), model.calibration["people"]
-    facts = {"method": model.method, "fmr": flags.fmr, "held_back": people}
+    facts = {"method": model.method, "reason": choice.reason, "fmr": flags.fmr, "held_back": people}
+    because = f", since {choice.reason}" if choice.reason else ""
     return Reply(
         facts | {"threshold": threshold.value, "extrapolated": threshold.extrapolated},
-        f"Wrote {flags.model} ({model.method}). The threshold for FMR {flags.fmr:g} is "
-        f"{threshold}, from {people:,} held-back people.",
+        f"Wrote {flags.model} with {model.method}{because}. The threshold for FMR {flags.fmr:g} is "
+        f"{threshold}, from {people:,} people.",
     )
+
+
+def _options(config: ConfigDict, choice: Choice) -> dict:
+    """Options of another method than the one chosen must not be passed over in silence."""
+    options = chosen_options(config, choice.method)
+    for name in () if config.method or options else method_names():
+        if name in config.options and chosen_options(config, find_method(name)):
+            raise InputError(
+                f"The options are for {name}, but the default here is {choice.method.name}. "
+                f"Add --config.method={name}."
+            )
+    return options

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from nfr_jax.evaluation.attacker import Attacker, Task
+from nfr_jax.evaluation.attackers._once import once_per_task
 
 
 def _coarse(rows: np.ndarray) -> np.ndarray:
@@ -15,7 +16,12 @@ def _coarse(rows: np.ndarray) -> np.ndarray:
     return np.rint(rows * np.float32(8 * np.sqrt(rows.shape[1])))
 
 
-def _grow(task: Task, trees: int, leaf: int, features: float, oob: bool) -> RandomForestClassifier:
+@once_per_task
+def _columns(task: Task) -> np.ndarray:
+    return np.asfortranarray(_coarse(task.train))  # a tree reads one feature at a time
+
+
+def _grow(task: Task, trees: int, leaf: int, features: float) -> RandomForestClassifier:
     _, counts = np.unique(task.labels, return_counts=True)
     width = task.train.shape[1]
     forest = RandomForestClassifier(
@@ -25,19 +31,24 @@ def _grow(task: Task, trees: int, leaf: int, features: float, oob: bool) -> Rand
         # Each tree draws a balanced sample; a larger one would only repeat the rarest class.
         class_weight="balanced",
         max_samples=int(counts.min() * len(counts)),
-        oob_score=oob,
         random_state=task.seed,
     )
-    return forest.fit(_coarse(task.train), task.labels)
+    return forest.fit(_columns(task), task.labels)
 
 
 def predict(task: Task, *, leaf: int = 3, features: float = 1.0) -> np.ndarray:
-    return _grow(task, 100, leaf, features, oob=False).predict(_coarse(task.test))
+    return _grow(task, 100, leaf, features).predict(_coarse(task.test))
 
 
 def out_of_bag(task: Task, *, leaf: int, features: float) -> np.ndarray:
-    forest = _grow(task, 40, leaf, features, oob=True)
-    return forest.classes_[forest.oob_decision_function_.argmax(1)]
+    """Like scikit-learn's `oob_score`, which copies each tree's unseen rows and so is slower."""
+    forest = _grow(task, 40, leaf, features)
+    votes = np.zeros((len(task.labels), len(forest.classes_)))
+    for tree, seen in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+        shares = tree.predict_proba(_columns(task), check_input=False)
+        shares[seen] = 0
+        votes += shares
+    return forest.classes_[votes.argmax(1)]
 
 
 SPACE = {"leaf": (1, 30, "log-uniform"), "features": (0.3, 2.0, "log-uniform")}

@@ -1,7 +1,7 @@
-"""Logistic regression."""
+"""Logistic regression, on the templates or, naively, on unprotected embeddings."""
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from nfr_jax.evaluation.attacker import Attacker, Task
 from nfr_jax.evaluation.attackers._bagging import balanced_vote
@@ -15,4 +15,12 @@ def predict(task: Task, *, cost: float = 10.0) -> np.ndarray:
     return balanced_vote(task, margins)
 
 
-ATTACKERS = [Attacker("logreg", "templates", predict, {"cost": (0.01, 1000.0, "log-uniform")})]
+def regress(task: Task, *, cost: float = 10.0) -> np.ndarray:
+    return Ridge(1 / cost, solver="lsqr").fit(task.train, task.labels).predict(task.test)
+
+
+SPACE = {"cost": (0.01, 1000.0, "log-uniform")}
+ATTACKERS = [
+    Attacker("logreg", "templates", predict, SPACE, regress=regress),
+    Attacker("naive", "unprotected", predict, SPACE, regress=regress),
+]

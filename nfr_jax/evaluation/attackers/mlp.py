@@ -1,31 +1,66 @@
 """A perceptron with one hidden layer, trained on balanced draws of fresh references."""
 
-import numpy as np
-from sklearn.neural_network import MLPClassifier
+from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from nfr_jax.core.templates import Array
 from nfr_jax.evaluation.attacker import Attacker, Task
 from nfr_jax.evaluation.attackers._whitening import VIEWS, whitened
+from nfr_jax.evaluation.linear import zero_padded
+from nfr_jax.model import host
 
-DRAWS = 8  # times the labelled faces
+HIDDEN = 192
+BATCH = 256
+DRAWS = 32  # times the labelled faces
+STEPS_PER_CALL = 32  # fixed, as are the padded widths, so that few shapes are compiled
+OPTIMISER = optax.adam(4e-3)
+
+
+@jax.jit
+def _logits(layers: Any, rows: Array) -> jax.Array:
+    (first, first_bias), (second, second_bias) = layers
+    return jax.nn.relu(rows @ first + first_bias) @ second + second_bias
+
+
+@jax.jit
+def _trained(state: Any, batches: tuple[Array, Array], decay: float) -> Any:
+    def loss(layers: Any, rows: Array, labels: Array) -> jax.Array:
+        fit = optax.softmax_cross_entropy_with_integer_labels(_logits(layers, rows), labels).mean()
+        return fit + decay / (2 * BATCH) * sum(jnp.sum(kernel**2) for kernel, _ in layers)
+
+    def step(state: Any, batch: Any) -> Any:
+        updates, moments = OPTIMISER.update(jax.grad(loss)(state[0], *batch), state[1])
+        return (optax.apply_updates(state[0], updates), moments), None
+
+    return jax.lax.scan(step, state, batches)[0]
+
+
+def _layer(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    bound = np.sqrt(6 / (inputs + outputs))
+    drawn = rng.uniform(-bound, bound, (inputs + 1, outputs)).astype(np.float32)
+    return drawn[1:], drawn[0]
 
 
 def predict(task: Task, *, whiten: float = 1.0, decay: float = 0.3) -> np.ndarray:
     task, rng = whitened(task, whiten), np.random.default_rng(task.seed)
-    weights = task.weights / np.bincount(task.labels, task.weights)[task.labels]
-    rows = rng.choice(len(weights), max(DRAWS * len(weights), 2048), p=weights / weights.sum())
+    classes, labels = np.unique(task.labels, return_inverse=True)
+    weights = task.weights / np.bincount(labels, task.weights)[labels]
     gain = np.float32(np.sqrt(task.test.shape[1]))
-    network = MLPClassifier(
-        (192,),
-        alpha=decay,
-        batch_size=256,
-        learning_rate_init=4e-3,
-        max_iter=4,
-        random_state=task.seed,
+    copies, test = (zero_padded(gain * rows, 32) for rows in (task.copies, task.test))
+    layers = (
+        _layer(rng, test.shape[1], HIDDEN),
+        _layer(rng, HIDDEN, host.padded_count(len(classes))),
     )
-    network.fit(
-        gain * task.copies[rng.integers(len(task.copies), size=len(rows)), rows], task.labels[rows]
-    )
-    return network.predict(gain * task.test)
+    state, shape = (layers, jax.jit(OPTIMISER.init)(layers)), (STEPS_PER_CALL, BATCH)
+    for _ in range(max(1, round(DRAWS * len(labels) / np.prod(shape)))):
+        rows = rng.choice(len(labels), shape, p=weights / weights.sum())
+        batches = copies[rng.integers(len(copies), size=shape), rows], labels[rows]
+        state = _trained(state, batches, decay)
+    return classes[np.asarray(_logits(state[0], test))[: len(task.test), : len(classes)].argmax(1)]
 
 
 SPACE = {"whiten": [0.0, 1.0], "decay": [0.05, 0.3, 2.0]}

@@ -3,17 +3,33 @@
 import numpy as np
 
 from nfr_jax.evaluation.attacker import Attacker, Task
+from nfr_jax.parallel import spans
+
+
+def _nearest(task: Task, neighbours: int, decay: float) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of each test row's neighbours, and their weights: rank ** -decay."""
+    count = min(neighbours, task.test.shape[1])
+    blocks = (task.test[rows] for rows in spans(len(task.test), 256))
+    near = np.vstack([np.argpartition(block, count - 1)[:, :count].copy() for block in blocks])
+    ranks = np.take_along_axis(task.test, near, 1).argsort(1).argsort(1) + 1.0
+    return task.labels[near], ranks**-decay
 
 
 def vote(task: Task, *, neighbours: int = 15, decay: float = 0.0) -> np.ndarray:
-    """Votes fall with rank ** -decay, and each class has the same weight in all."""
-    count = min(neighbours, task.test.shape[1])
-    near = np.argpartition(task.test, count - 1)[:, :count]
-    ranks = np.take_along_axis(task.test, near, 1).argsort(1).argsort(1) + 1.0
+    """Each class has the same weight in all, however rare it is."""
+    labels, weights = _nearest(task, neighbours, decay)
     classes, sizes = np.unique(task.labels, return_counts=True)
-    votes = [np.sum((task.labels[near] == kind) * ranks**-decay, axis=1) for kind in classes]
+    votes = [np.sum((labels == kind) * weights, axis=1) for kind in classes]
     return classes[np.argmax(votes / sizes[:, None], axis=0)]
 
 
+def median(task: Task, *, neighbours: int = 15, decay: float = 0.0) -> np.ndarray:
+    labels, weights = _nearest(task, neighbours, decay)
+    return np.quantile(labels, 0.5, axis=1, weights=weights, method="inverted_cdf")
+
+
 SPACE = {"neighbours": (3, 300, "log-uniform"), "decay": (0.0, 1.0)}
-ATTACKERS = [Attacker("knn", "distances", vote, SPACE), Attacker("scores", "scores", vote, SPACE)]
+ATTACKERS = [
+    Attacker("knn", "distances", vote, SPACE, regress=median),
+    Attacker("scores", "scores", vote, SPACE, regress=median),
+]

@@ -3,34 +3,55 @@
 scikit-learn shrinks towards the identity only, and refuses a class with fewer rows than features.
 """
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.core.templates import Array
 from nfr_jax.evaluation.attacker import Attacker, Task
+from nfr_jax.evaluation.attackers._once import once_per_task
 from nfr_jax.evaluation.attackers._whitening import VIEWS
+from nfr_jax.evaluation.linear import zero_padded
+
+COLUMNS = 32  # widths are padded to a multiple of this; empty features cost every class the same
 
 
-def _moments(task: Task, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean and covariance of every copy of `rows`."""
-    points = task.copies[:, rows].reshape(-1, task.test.shape[1])
-    weights = np.tile(task.weights[rows], len(task.copies))
-    covariance = np.atleast_2d(np.cov(points.T, bias=True, aweights=weights))
-    return np.average(points, axis=0, weights=weights), covariance
+@jax.jit
+def _moments(copies: Array, weights: Array) -> tuple[jax.Array, jax.Array]:
+    """The weighted mean and covariance of (copies, rows, features)."""
+    shares = weights / (weights.sum() * len(copies))
+    mean = jnp.sum(shares * copies, axis=(0, 1))
+    rows = (jnp.sqrt(shares) * (copies - mean)).reshape(-1, len(mean))
+    return mean, jnp.matmul(rows.T, rows, precision="highest")
+
+
+@once_per_task
+def _class_moments(task: Task) -> list[tuple[jax.Array, jax.Array]]:
+    members = (task.labels == kind for kind in np.unique(task.labels))
+    return [
+        _moments(zero_padded(task.copies[:, rows], COLUMNS), zero_padded(task.weights[rows, None]))
+        for rows in members
+    ]
+
+
+@jax.jit
+def _cost(test: Array, mean: Array, covariance: Array) -> jax.Array:
+    """Minus the log density of each row, up to a constant."""
+    root = jnp.linalg.cholesky(covariance)
+    standard = jax.scipy.linalg.solve_triangular(root, (test - mean).T, lower=True)
+    return jnp.sum(standard**2, axis=0) / 2 + jnp.log(jnp.diag(root)).sum()
 
 
 def predict(task: Task, *, pooling: float = 0.3, ridge: float = 0.3) -> np.ndarray:
     """`ridge` adds a share of the mean variance: near 0 is whitened, and 1 nearly plain."""
-    classes, width = np.unique(task.labels), task.test.shape[1]
-    means, covariances = zip(
-        *(_moments(task, task.labels == kind) for kind in classes), strict=True
-    )
-    pooled = np.mean(covariances, axis=0)
-    floor = (ridge * np.trace(pooled) / width + 1e-12) * np.eye(width)
-    costs = []
-    for mean, covariance in zip(means, covariances, strict=True):
-        root = np.linalg.cholesky((1 - pooling) * covariance + pooling * pooled + floor)
-        standard = (task.test - mean) @ np.linalg.inv(root).T
-        costs.append(np.sum(standard**2, axis=1) / 2 + np.log(np.diag(root)).sum())
-    return classes[np.argmin(costs, axis=0)]
+    moments, test = jax.device_get(_class_moments(task)), zero_padded(task.test, COLUMNS)
+    pooled = np.mean([covariance for _, covariance in moments], axis=0)
+    floor = (ridge * np.trace(pooled) / task.test.shape[1] + 1e-12) * np.eye(len(pooled))
+    costs = [
+        _cost(test, mean, (1 - pooling) * covariance + pooling * pooled + floor)
+        for mean, covariance in moments
+    ]
+    return np.unique(task.labels)[np.argmin(jax.device_get(costs), axis=0)[: len(task.test)]]
 
 
 SPACE = {"pooling": (0.0, 1.0), "ridge": (1e-4, 1.0, "log-uniform")}

@@ -1,0 +1,36 @@
+"""Irreversibility: what references of one face give back (section 3.3)."""
+
+import jax
+import numpy as np
+
+from nfr_jax.core.vectors import unit
+from nfr_jax.evaluation.evidence import COPIES, InformedEvidence
+from nfr_jax.evaluation.records import Inversion
+from nfr_jax.model.negative import NegativeModel
+
+REFERENCES = (1, 2, 4, 8, 16)
+
+
+def inversion(key: jax.Array, evidence: InformedEvidence) -> Inversion[float]:
+    """By the better of ridge regression and the method's own inverse."""
+    mean = evidence.faces[: evidence.known].mean(0)
+    truth = unit(evidence.faces[evidence.known :] - mean)
+    cosines = {
+        str(count): float(np.sum(unit(evidence.rebuilt(count) - mean) * truth, axis=1).mean())
+        for count in REFERENCES
+        if count <= COPIES
+    }
+    if not evidence.model.is_negative():
+        return Inversion(cosines)
+    positives = evidence.probes[evidence.known :][:64]
+    return Inversion(cosines, _certain(key, evidence.model.as_negative("Inversion"), positives))
+
+
+def _certain(key: jax.Array, model: NegativeModel, positives: np.ndarray) -> dict[str, float]:
+    """A symbol is certain once negatives have shown every other bin."""
+    seen, shares = np.zeros(positives.shape, np.uint16), {}
+    for count, draw in enumerate(jax.random.split(key, REFERENCES[-1]), start=1):
+        seen |= np.uint16(1) << model.negate(positives, draw)
+        if count in REFERENCES:
+            shares[str(count)] = float(np.mean(np.bitwise_count(seen) == model.layout.bins - 1))
+    return shares

@@ -1,0 +1,86 @@
+"""Unlinkability and renewability: can two galleries be joined, and does a new model revoke?"""
+
+import jax
+import numpy as np
+
+from nfr_jax.core.vectors import cosines, unit
+from nfr_jax.evaluation.evidence import InformedEvidence, as_vectors
+from nfr_jax.evaluation.records import Link
+from nfr_jax.evaluation.verification import pair_masks
+from nfr_jax.model import host
+from nfr_jax.model.base import Model
+
+ANCHORS = (20, 200)  # people whom a linker knows to be in both galleries
+PLOTTED_BINS = np.linspace(-1, 1, 61)
+MAX_NON_MATED = 200_000  # a sample of this many gives D_sys to three places
+
+
+def d_sys(mated: np.ndarray, non_mated: np.ndarray, bins: int = 30) -> float:
+    """Linkability (Gomez-Barrero et al. 2018) from bin masses: 0 is unlinkable, 1 linked."""
+    edges = np.histogram_bin_edges(np.concatenate([mated, non_mated]).astype(float), bins)
+    linked, other = (np.histogram(side, edges)[0] / len(side) for side in (mated, non_mated))
+    seen = linked > 0
+    # 2 LR / (1 + LR) - 1, written so that an empty non-mated bin needs no special case.
+    local = (linked[seen] - other[seen]) / (linked[seen] + other[seen])
+    return float(np.maximum(local, 0) @ linked[seen])
+
+
+def linkage(
+    rng: np.random.Generator, old: InformedEvidence, new: InformedEvidence, subjects: np.ndarray
+) -> dict[str, dict[str, Link]]:
+    """Every linker that each case allows, on the stolen rows.
+
+    Args:
+        rng: for the anchors, and the shuffled labels that give D_sys its floor.
+        old: the references under one model.
+        new: the same faces under a model fitted apart.
+        subjects: the people of all rows.
+    """
+    known, masks = old.known, pair_masks(subjects[old.known :])
+    mated, others = (np.flatnonzero(masks[kind]) for kind in ("genuine", "impostor"))
+    others = rng.choice(others, min(len(others), MAX_NON_MATED), replace=False)
+    anchors = rng.permutation(np.unique(subjects[:known], return_index=True)[1])
+
+    def link(first: np.ndarray, second: np.ndarray) -> Link:
+        scores = host.by_tiles(cosines, first - first.mean(0), second - second.mean(0)).ravel()
+        sides = scores[mated], scores[others]
+        mixed = rng.permutation(np.concatenate(sides))
+        shuffled = mixed[: len(mated)], mixed[len(mated) :]
+        shares = (np.histogram(side.clip(-1, 1), PLOTTED_BINS)[0] / len(side) for side in sides)
+        return Link(d_sys(*sides), d_sys(*shuffled), *(tuple(side.tolist()) for side in shares))
+
+    def without_model(*galleries: np.ndarray) -> dict[str, Link]:
+        """Compares positions, and then each template's similarities to the anchors."""
+        stolen = [_centred(as_vectors(rows[known:])) for rows in galleries]
+        width = min(rows.shape[1] for rows in stolen)
+        links = {"positions": link(*(rows[:, :width] for rows in stolen))}
+        for count in sorted({min(count, len(anchors)) for count in ANCHORS}):
+            landmarks = (_centred(as_vectors(rows[anchors[:count]])) for rows in galleries)
+            links[f"{count} known people"] = link(*map(np.inner, stolen, landmarks))
+        return links
+
+    secret, rebuilt = without_model(old.stored, new.stored), old.rebuilt(1)
+    again = {"rebuilt": link(rebuilt, old.rebuilt(1, first=1))}
+    return {
+        "one_model": without_model(old.stored, old.references[1]) | again,
+        "two_models": secret,
+        "two_models_known": secret | {"rebuilt": link(rebuilt, new.rebuilt(1))},
+    }
+
+
+def forgeries_accepted(
+    key: jax.Array,
+    old: InformedEvidence,
+    renewed: Model,
+    references: np.ndarray,
+    subjects: np.ndarray,
+    threshold: float,
+) -> float:
+    """How often an embedding rebuilt from an old reference passes as its owner's new one."""
+    forged = renewed.probe(old.rebuilt(1) + np.float32(1e-12), key)  # never all zeros
+    first, second = np.nonzero(pair_masks(subjects)["genuine"])
+    return float(np.mean(renewed.paired_scores(forged[first], references[second]) >= threshold))
+
+
+def _centred(rows: np.ndarray) -> np.ndarray:
+    return unit(rows - rows.mean(0))

@@ -1,0 +1,143 @@
+"""What the measures return.
+
+A generic record holds one number for one fold. The same record of `PerFold` values holds a study.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+PerFold = tuple[float, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class OperatingPoint(Generic[T]):
+    """A threshold and its two error rates."""
+
+    threshold: T
+    fmr: T
+    fnmr: T
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupErrors(Generic[T]):
+    """Error rates among the people of one class. None where a fold has no such pairs."""
+
+    eer: T
+    fmr: T
+    fnmr: T
+
+
+@dataclasses.dataclass(frozen=True)
+class Recognition:
+    """The metrics of section 4.2 on one fold.
+
+    Attributes:
+        at_fmr: by target FMR, with the threshold taken from the test scores.
+        roc: the FNMR at each of `verification.ROC_FMRS`.
+        deployed: at the threshold that other people give for an FMR of 0.1%.
+        groups: at that threshold, by attribute and class.
+    """
+
+    eer: float
+    eer_threshold: float
+    at_fmr: Mapping[str, OperatingPoint[float]]
+    roc: tuple[float, ...]
+    impostor_pairs: float
+    deployed: OperatingPoint[float]
+    groups: Mapping[str, Mapping[str, GroupErrors[float | None]]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Attempt:
+    """One attacker on one attribute of one fold.
+
+    Attributes:
+        score: the balanced accuracy or, for a continuous attribute, the mean absolute error.
+        per_row: for each labelled stolen row, 1 if it was guessed right, or else its error.
+    """
+
+    score: float
+    hyperparameters: Mapping[str, Any]
+    per_row: tuple[float, ...]
+
+
+Attempts = Mapping[str, Mapping[str, Attempt]]  # by attribute, then by attacker
+
+
+@dataclasses.dataclass(frozen=True)
+class Inversion(Generic[T]):
+    """What references of one face give back, by their number.
+
+    Attributes:
+        cosine: between the rebuilt and the true embedding, both centred.
+        symbols: the share of the positive template that is certain.
+    """
+
+    cosine: Mapping[str, T]
+    symbols: Mapping[str, T] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Link:
+    """How well one linker tells mated pairs of references from the others.
+
+    Attributes:
+        floor: the D_sys of the same scores with shuffled labels.
+        mated, non_mated: the share of its scores in equal bins from -1 to 1.
+    """
+
+    d_sys: float
+    floor: float
+    mated: tuple[float, ...] = ()
+    non_mated: tuple[float, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Links:
+    """One fold's `Link` by case and by linker, and how often a forgery passes after renewal."""
+
+    cases: Mapping[str, Mapping[str, Link]]
+    forgery_accepted: float
+
+
+@dataclasses.dataclass(frozen=True)
+class DialSetting:
+    """Where calibration left a dial, and whether the EER there is the one asked for."""
+
+    value: float
+    reached: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class CountedRate:
+    """A rate of errors, or its one-sided 95% upper bound if they are too few."""
+
+    value: float
+    upper_bound: bool
+    errors: int
+    trials: int
+
+
+@dataclasses.dataclass(frozen=True)
+class VerificationRates:
+    """Both error rates at the threshold that the theory gives for a `target` FMR."""
+
+    target: float
+    threshold: float
+    fmr: CountedRate
+    fnmr: CountedRate
+    predicted: Mapping[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class IdentificationRates:
+    """Open-set errors in a gallery of `size` people."""
+
+    size: int
+    threshold: float
+    fpir: CountedRate
+    fnir: CountedRate
+    rank1_misses: CountedRate
+    predicted: Mapping[str, float]

@@ -1,0 +1,21 @@
+"""What `--population` and `config.population.path` may name."""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.file_or_folder import read_input
+from nfr_jax.data.files.npz import read_arrays
+from nfr_jax.enlargement.population import FORMAT_KEY, SHIPPED, Population, as_population
+
+
+def read_population(place: str, config: ConfigDict) -> Dataset | Population | None:
+    """Labelled faces from a file or folder, or their statistics from a file or by name."""
+    if not place:
+        return None
+    path = Path(place).expanduser()
+    if place in SHIPPED or path.suffix.lower() == ".npz" and FORMAT_KEY in read_arrays(path):
+        return as_population(place)
+    labels = config.population.labels or None
+    return read_input(path, config.extractor, labels=labels, need_subjects=False, cache=True)

@@ -1,0 +1,233 @@
+"""What a run found, as frozen records. `results.json` is these records, field for field."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cattrs
+
+from nfr_jax.errors import reading
+from nfr_jax.evaluation.records import (
+    GroupErrors,
+    IdentificationRates,
+    Inversion,
+    OperatingPoint,
+    PerFold,
+    VerificationRates,
+)
+
+T = TypeVar("T")
+Table = Mapping[str, Mapping[str, T]]  # by attribute, then by attacker or by class
+
+_CONVERTER = cattrs.Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
+
+
+@dataclasses.dataclass(frozen=True)
+class BestAttack:
+    """The attacker with the highest mean balanced accuracy on one attribute.
+
+    Attributes:
+        people_needed: if the test people are too few to rule out a real leak, how many would do.
+    """
+
+    attacker: str
+    accuracy: float
+    interval: tuple[float, float]
+    chance: float
+    suppression: float | None = None
+    pic: float | None = None
+    people_needed: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class BestRegression:
+    """The attacker with the lowest mean absolute error on a continuous attribute.
+
+    Attributes:
+        guessing: the error of always answering the median of the attacker's own labels.
+    """
+
+    attacker: str
+    error: float
+    interval: tuple[float, float]
+    guessing: float
+    people_needed: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class BestLink:
+    """The linker with the highest mean D_sys, with its scores' shares in bins from -1 to 1."""
+
+    d_sys: float
+    floor: float
+    linker: str = "positions"
+    linkers: Mapping[str, PerFold] = dataclasses.field(default_factory=dict)
+    mated: tuple[float, ...] = ()
+    non_mated: tuple[float, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Linkage:
+    """Linking two galleries by what the linker holds, and forging after a renewal."""
+
+    one_model: BestLink
+    two_models: BestLink
+    two_models_known: BestLink
+    forgery_accepted: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibrated:
+    """A dial that was set, in each fold, to give the EER of the row `to`."""
+
+    to: str
+    option: str
+    values: PerFold
+    missed_folds: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Theory:
+    """Equation 4 beside the measured scores.
+
+    Attributes:
+        first_distance: the NHD × L at which `measured` and `predicted` start.
+        measured, predicted: the genuine and the impostor probabilities.
+    """
+
+    eer: PerFold
+    first_distance: int
+    measured: tuple[tuple[float, ...], ...]
+    predicted: tuple[tuple[float, ...], ...]
+    recommended_length: int | None
+    eer_from_longest: PerFold
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RowResult:
+    """Everything about one kind of template. What a run did not measure is empty or None.
+
+    Attributes:
+        options: those that differ from the method's defaults. `settings` has all.
+        secret: "kept" or "stolen", for a method with a secret per person.
+        attacks: balanced accuracies. `regressions` has the errors on continuous attributes.
+        losses: the first fold's training loss.
+    """
+
+    method: str
+    label: str
+    options: Mapping[str, Any]
+    supervised: bool | None = None
+    secret: str = ""
+    settings: Mapping[str, Any]
+    eer: PerFold = ()
+    eer_threshold: PerFold = ()
+    pairs_accuracy: PerFold = ()
+    at_fmr: Mapping[str, OperatingPoint[PerFold]] = dataclasses.field(default_factory=dict)
+    impostor_pairs: PerFold = ()
+    deployed: OperatingPoint[PerFold] | None = None
+    groups: Table[GroupErrors[tuple[float | None, ...]]] | None = None
+    roc_fnmr: tuple[float, ...] = ()
+    attacks: Table[PerFold]
+    best: Mapping[str, BestAttack]
+    regressions: Table[PerFold] = dataclasses.field(default_factory=dict)
+    best_regression: Mapping[str, BestRegression] = dataclasses.field(default_factory=dict)
+    hyperparameters: Table[tuple[Mapping[str, Any], ...]]
+    suppression: Table[float | None] | None = None
+    positive_attacks: Table[PerFold] | None = None
+    inversion: Inversion[PerFold] | None = None
+    linkage: Linkage | None = None
+    calibrated: Calibrated | None = None
+    theory: Theory | None = None
+    losses: tuple[float, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class DataFacts:
+    """The faces of a run.
+
+    Attributes:
+        rows_a_fold: for each fold, how many rows each role had.
+        missing_pairs: under the pairs protocol, those that lack an image.
+    """
+
+    samples: int
+    subjects: int
+    width: int
+    sha256: str
+    extractor: str
+    failures: tuple[tuple[str, str], ...]
+    notes: tuple[str, ...]
+    rows_a_fold: tuple[Mapping[str, int], ...] = ()
+    missing_pairs: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    """What every run records. `kind` is "study", "audit" or "simulation"."""
+
+    kind: str
+    config: Mapping[str, Any]
+    versions: Mapping[str, str]
+    device: str
+    data: DataFacts
+
+
+@dataclasses.dataclass(frozen=True)
+class StudyResults(Results):
+    """A study, whose first row is the unprotected one, or an audit.
+
+    Attributes:
+        splits: a digest of who played which role in every fold.
+    """
+
+    rows: tuple[RowResult, ...]
+    roc_fmr: tuple[float, ...] = ()
+    splits: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class SimulatedModel:
+    """The method of a simulation."""
+
+    method: str
+    options: Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class SimulationResults(Results):
+    """A simulated gallery.
+
+    Attributes:
+        pairs, histograms: by "genuine" and "impostor".
+        eer, roc: by "measured" and "predicted". A point of `roc` is (FMR, FNMR).
+    """
+
+    model: SimulatedModel
+    pairs: Mapping[str, int]
+    histograms: Mapping[str, tuple[int, ...]]
+    eer: Mapping[str, float]
+    roc: Mapping[str, tuple[tuple[float, float], ...]]
+    verification: tuple[VerificationRates, ...]
+    identification: tuple[IdentificationRates, ...]
+
+
+def as_json(record: Any) -> str:
+    """Any of these records as JSON."""
+    return json.dumps(_CONVERTER.unstructure(record), allow_nan=False)
+
+
+def from_json(text: str | bytes, kind: type[T]) -> T:
+    """The record that `as_json` was given."""
+    return _CONVERTER.structure(json.loads(text), kind)
+
+
+def read_results(run: Path) -> Results:
+    """The results in a run's folder, or in a `results.json`."""
+    path = run / "results.json" if run.is_dir() else run
+    with reading(path, "the results of a run"):
+        text = path.read_bytes()
+        simulated = from_json(text, Results).kind == "simulation"
+        return from_json(text, SimulationResults if simulated else StudyResults)

@@ -1,0 +1,93 @@
+"""A model for a gallery: a secret enlargement, and thresholds from people it never saw."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.people import photo_counts, sample_rows
+from nfr_jax.errors import InputError
+from nfr_jax.evaluation import splits
+from nfr_jax.gallery import thresholds
+from nfr_jax.gallery.enrolment import templates_by_person
+from nfr_jax.model.default import chosen
+from nfr_jax.model.negative import NegativeModel
+from nfr_jax.model.registry import MethodLike
+from nfr_jax.model.training import fit_dataset
+
+MIN_PEOPLE = 40
+HOLD_BACK_FROM = 1000  # people; 15% of fewer would give too few pairs
+MIN_REPEATED = 15  # people with two or more photos, whom the equalisers need
+MAX_TURNS = 4
+PHOTOS = 10  # of one held-back person, so that a few people do not set the threshold
+MAX_PEOPLE = 5000  # held-back people who are compared
+
+
+def fit_calibrated(
+    data: Dataset,
+    method: MethodLike | None = None,
+    *,
+    fmr: float = 1e-3,
+    population: Any = None,
+    **options: Any,
+) -> NegativeModel:
+    """Fits a model as `fit` does, and sets its thresholds for `fmr` on people it has not seen.
+
+    From a thousand people up, 15% are held back for that. With fewer, the model is fitted on
+    everybody, and each part of the people is scored by a trial model that was fitted on the rest.
+    """
+    thresholds.check_fmr(fmr)
+    if not data.has_identities:
+        raise InputError("Thresholds need to know who is who, and this data has no identities.")
+    if (people := len(np.unique(data.subjects))) < MIN_PEOPLE:
+        raise InputError(
+            f"Fitting with thresholds needs {MIN_PEOPLE} people or more, not {people}."
+        )
+    choice, rng = chosen(data, method, population), np.random.default_rng()
+    choice.method.kind.require_negative("A gallery", choice.method.name)
+
+    def fit(faces: Dataset) -> NegativeModel:
+        model = fit_dataset(faces, choice.method, None, options, choice.population)
+        return model.as_negative("A gallery")
+
+    if people >= HOLD_BACK_FROM:
+        held = splits.hold_back(rng, data.subjects)
+        model = fit(data.take(~held))
+        calibration = calibrate(model, _sample(rng, data.take(held)))
+    else:
+        model, calibration = fit(data), calibrate_in_turns(rng, fit, data)
+    return dataclasses.replace(model, calibration=calibration | {"fmr": fmr})
+
+
+def calibrate(model: NegativeModel, held_back: Dataset) -> dict[str, Any]:
+    """The impostor scores of single photos against people enrolled as in a gallery."""
+    batches = list(templates_by_person(model, held_back.embeddings, held_back.subjects))
+    subjects, references = (np.concatenate(parts) for parts in zip(*batches, strict=True))
+    probes = model.probe(held_back.embeddings)
+    counts = model.index(references).histograms(probes, held_back.subjects, subjects)
+    people = len(subjects)
+    return {"people": people, "pairs": people * (people - 1) // 2, "impostor": counts[1].tolist()}
+
+
+def calibrate_in_turns(
+    rng: np.random.Generator, fit: Callable[[Dataset], NegativeModel], data: Dataset
+) -> dict[str, Any]:
+    """`calibrate`, summed over parts of the people, each under a model of all the others.
+
+    Two large parts give the most pairs. There are more only where the rest would be too few to fit.
+    """
+    several = photo_counts(data.subjects) >= 2
+    repeated = len(np.unique(data.subjects[several]))
+    enough = (n for n in range(2, MAX_TURNS) if repeated * (n - 1) // n >= MIN_REPEATED)
+    turn = splits.deal(rng, data.subjects, [several], next(enough, MAX_TURNS))
+    parts = [
+        calibrate(fit(data.take(turn != number)), _sample(rng, data.take(turn == number)))
+        for number in np.unique(turn)
+    ]
+    return {name: np.sum([part[name] for part in parts], axis=0).tolist() for name in parts[0]}
+
+
+def _sample(rng: np.random.Generator, data: Dataset) -> Dataset:
+    return data.take(sample_rows(rng, data.subjects, MAX_PEOPLE, PHOTOS))

@@ -1,0 +1,134 @@
+"""PFRNet (Bortolato et al. 2020): an autoencoder whose code has two parts.
+
+Training matches the classes' moments in the first part and pushes them apart in the second, so that
+the attributes move into the second. The first part is stored.
+"""
+
+import functools
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from nfr_jax.core.templates import Array
+from nfr_jax.core.vectors import unit
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.errors import InputError
+from nfr_jax.methods._labels import labelled
+from nfr_jax.model.base import Model, Params
+from nfr_jax.model.randomness import Key
+
+BATCH = 256
+CLASS_ROWS = 64  # drawn from each class in each step
+LEARNING_RATE = 2e-3
+
+
+def _perceptron(rng: np.random.Generator, *sizes: int) -> list[dict[str, np.ndarray]]:
+    def layer(inputs: int, outputs: int) -> dict[str, np.ndarray]:
+        kernel = rng.standard_normal((inputs, outputs), np.float32) / np.float32(inputs**0.5)
+        return {"kernel": kernel, "bias": np.zeros(outputs, np.float32)}
+
+    return list(itertools.starmap(layer, itertools.pairwise(sizes)))
+
+
+def _apply(layers: Any, units: jax.Array) -> jax.Array:
+    from flax import nnx  # slow to import, and a study loads every method
+
+    from nfr_jax.enlargement.network import dense
+
+    first, second = (dense(**layer) for layer in layers)
+    return nnx.Sequential(first, nnx.relu, second)(units)
+
+
+@jax.jit
+def _stored(params: Params, embeddings: Array) -> jax.Array:
+    with jax.default_matmul_precision("highest"):
+        return _apply(params["stored"], (unit(embeddings) - params["mean"]) / params["spread"])
+
+
+def _moment_gaps(codes: jax.Array) -> jax.Array:
+    """How far each class's first and second moments lie from those of all classes.
+
+    `codes` is (classes, rows, width). The gaps of two halves of the rows are multiplied, which
+    estimates the squared gap without the sampling noise of so few rows.
+    """
+    halves = codes.reshape(len(codes), 2, -1, codes.shape[-1])
+    moments = jnp.stack([halves.mean(2), (halves**2).mean(2)])
+    return (moments - moments.mean(1, keepdims=True)).prod(2)
+
+
+def _loss(networks: Params, faces: jax.Array, groups: list[jax.Array], weight: float) -> jax.Array:
+    def codes(rows: jax.Array) -> list[jax.Array]:
+        return [_apply(networks[part], rows) for part in ("stored", "dropped")]
+
+    loss = jnp.mean((_apply(networks["decoder"], jnp.hstack(codes(faces))) - faces) ** 2)
+    for group in groups:
+        stored, dropped = (
+            code.reshape(*group.shape[:2], -1) for code in codes(group.reshape(-1, faces.shape[1]))
+        )
+        # Relative to the code's size, or shrinking the code would pass for hiding.
+        loss += weight * _moment_gaps(stored / jnp.sqrt(jnp.mean(stored**2))).mean()
+        loss += 0.01 * jnp.exp(-jnp.maximum(_moment_gaps(dropped), 0)).mean()
+    return loss
+
+
+@jax.jit
+def _trained(networks: Params, faces: jax.Array, batches: Any, weight: float) -> Any:
+    import optax
+
+    optimiser = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, len(batches[0])))
+
+    def step(state: Any, rows: Any) -> Any:
+        networks, moments = state
+        batch = jax.tree.map(functools.partial(jnp.take, faces, axis=0), rows)
+        loss, gradients = jax.value_and_grad(_loss)(networks, *batch, weight)
+        updates, moments = optimiser.update(gradients, moments)
+        return (optax.apply_updates(networks, updates), moments), loss
+
+    (networks, _), losses = jax.lax.scan(step, (networks, optimiser.init(networks)), batches)
+    return networks, losses
+
+
+class PfrNet(Model):
+    supervised = True
+    trial_options = {"steps": 2}
+
+    @classmethod
+    def train(
+        cls,
+        rng: np.random.Generator,
+        data: Dataset,
+        *,
+        weight: float = 1.0,
+        dropped: int = 8,
+        steps: int = 600,
+    ) -> Params:
+        """`weight` is that of the moment matching, and `dropped` the width of the second part."""
+        width = data.embeddings.shape[1]
+        if not (0 < dropped < width and 0 <= weight < np.inf and 1 <= steps <= 100_000):
+            raise InputError(
+                f"pfrnet needs dropped from 1 to {width - 1}, a weight of 0 or more, "
+                "and steps from 1 to 100,000."
+            )
+        faces = unit(data.embeddings)
+        mean, spread = faces.mean(0), np.sqrt(faces.var(0).mean()) + np.float32(1e-12)
+        networks = {
+            "stored": _perceptron(rng, width, 2 * width, width - dropped),
+            "dropped": _perceptron(rng, width, width, dropped),
+            "decoder": _perceptron(rng, width, 2 * width, width),
+        }
+        groups = [
+            np.stack([rng.choice(rows[of == n], (steps, CLASS_ROWS)) for n in np.unique(of)], 1)
+            for rows, of in labelled(data)
+        ]
+        batches = rng.integers(len(faces), size=(steps, BATCH)), groups
+        networks, losses = _trained(networks, (faces - mean) / spread, batches, weight)
+        return {"stored": networks["stored"], "mean": mean, "spread": spread, "losses": losses}
+
+    def transform(self, embeddings: Array, key: Key) -> Array:
+        return _stored(self.params, embeddings)
+
+
+METHOD = PfrNet

@@ -1,0 +1,71 @@
+"""Methods that give each person a secret of their own."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from nfr_jax.core.templates import Array
+from nfr_jax.core.vectors import unit
+from nfr_jax.model.base import Model
+from nfr_jax.model.randomness import Key, substream
+
+REFERENCES = 32  # compared at a time, since each needs every probe encoded anew
+
+
+class PersonalModel(Model):
+    """A method writes `new_secrets` and `encode`. Encodings are compared by cosine.
+
+    A reference is a person's whole record: their encoding, followed by their secret. `split` takes
+    it apart, so that the two can be stored apart. A probe is the plain embedding, which `compare`
+    encodes under the claimed person's secret.
+    """
+
+    personal = True
+
+    def new_secrets(self, count: int, key: Key) -> Array:
+        """(count, any width) numbers that float32 holds exactly. Draw through `randomness`."""
+        raise NotImplementedError
+
+    def encode(self, embeddings: Array, secrets: Array) -> Array:
+        """Each embedding under the secret in the same row, as a pure JAX function."""
+        raise NotImplementedError
+
+    def split(self, references: Array) -> tuple[Array, Array]:
+        """The encodings and the secrets."""
+        width = self.new_secrets(1, jax.random.key(0)).shape[1]
+        return references[:, :-width], references[:, -width:]
+
+    def protect(self, embeddings: Array, key: Key) -> Array:
+        secrets = jnp.asarray(self.new_secrets(len(embeddings), key), jnp.float32)
+        return jnp.hstack([self.encode(embeddings, secrets), secrets])
+
+    def compare(self, probes: Array, references: Array) -> Array:
+        return _under_claimed_secrets(self, probes, *self.split(references))
+
+    def without_secrets(self) -> Model:
+        return _SecretsKept(self.method, {}, self.width, {}, whole=self)
+
+
+@jax.jit
+def _under_claimed_secrets(model: PersonalModel, probes: Array, *records: Array) -> jax.Array:
+    def scores(record: Any) -> jax.Array:
+        encoding, secret = record
+        encoded = model.encode(probes, jnp.broadcast_to(secret, (len(probes), len(secret))))
+        return jnp.sum(unit(encoded) * unit(encoding), axis=1)
+
+    return jax.lax.map(scores, records, batch_size=REFERENCES).T
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _SecretsKept(Model):
+    """A `PersonalModel` in the hands of somebody who has no person's secret, only new ones."""
+
+    whole: PersonalModel = dataclasses.field(kw_only=True)
+
+    def transform(self, embeddings: Array, key: Key) -> Array:
+        return self.protect(embeddings, substream(key, 0))
+
+    def protect(self, embeddings: Array, key: Key) -> Array:
+        return self.whole.split(self.whole.protect(embeddings, key))[0]
