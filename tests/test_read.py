@@ -318,6 +318,11 @@ def test_users_name_columns_and_arrays(save):
         read_embeddings(save(table), columns=naming | {"subject": "Nmae"})
     arrays = {"arr_0": -VALUES, "arr_1": VALUES, "arr_2": SUBJECTS, "image": IMAGES, **ATTRIBUTES}
     check(read_embeddings(save(arrays, "f.npz"), None, {"embedding": "arr_1", "subject": "arr_2"}))
+    split = {"arr_0": VALUES, "arr_1": SUBJECTS, "arr_2": VALUES[:1], "arr_3": SUBJECTS[:1]}
+    train = read_embeddings(save(split, "f.npz"), None, {"embedding": "arr_0", "subject": "arr_1"})
+    assert train.subjects.tolist() == SUBJECTS and len(train.notes) == 2
+    wrapped = pd.DataFrame({"who": list("abc"), "vec": [np.arange(500.0)] * 3}).to_csv(index=False)
+    assert read_embeddings(save(wrapped), need_subjects=False).embeddings.shape == (3, 500)
     indexed = WIDE.set_index("subject").rename_axis(None).to_csv()
     check(read_embeddings(save(indexed), columns={"subject": "index"}))
 
@@ -361,6 +366,11 @@ def test_json_with_each_persons_vectors(save):
     assert data.embeddings.tolist() == [[1, 2], [3, 4], [5, 6]]
     with pytest.raises(InputError, match="row 2 .* no embedding"):
         read_embeddings(save('{"b": [[1, 2]], "a": [], "c": [3, 4]}', "f.json"))
+    with pytest.raises(InputError, match="--columns=subject=NAME.*labels are: names"):
+        read_embeddings(save('{"names": ["a"], "encodings": [[1, 2, 3]]}', "f.json"))
+    labels = save('{"a": "F", "b": "M"}', "labels.json")
+    data = read_embeddings(save('{"b": [1, 2], "a": [5, 6]}', "f.json"), labels)
+    assert data.attributes["label"].tolist() == ["m", "f"]
     for text in ("[1, 2]", '{"embedding": [1, 2]}', "[[1, 2]]"):
         bare = read_embeddings(save(text, "f.json"), need_subjects=False)
         assert bare.embeddings.tolist() == [[1, 2]]

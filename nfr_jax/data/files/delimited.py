@@ -27,12 +27,11 @@ def read_delimited(path: Path, known: set[str], text: str = "") -> Rows:
         head = list(itertools.islice(iter(lambda: file.readline(_BLOCK_BYTES), ""), _HEAD_LINES))
     mark, lines = _cut(head, known, path.suffix.lower() == ".txt")
     last = lines[max(lines)]
-    named = [number for number, cells in lines.items() if known & set(map(plain_name, cells))]
+    named = next(([n] for n, cells in lines.items() if _has_name(cells, known)), [])
     # A title leaves columns empty. A header may leave the first one so.
-    full = [
-        n for n, cells in lines.items() if _filled(cells[1:]) + (mark == " ") >= _filled(last[1:])
-    ]
-    start = named[0] if named else min(full + [n for n in lines if not _is_header(lines[n])])
+    least = _filled(last[1:]) - (mark == " ")
+    tops = (n for n, cells in lines.items() if _filled(cells[1:]) >= least or not _is_header(cells))
+    start = named[0] if named else next(tops)
     names, skip = lines[start], start + 1
     if any(map(POSITION.fullmatch, known)) or not (named or _is_header(names)):
         names, skip = [f"#{place + 1}" for place in range(len(names))], start
@@ -53,12 +52,16 @@ def _cut(head: list[str], known: set[str], is_txt: bool) -> tuple[str, dict[int,
     text = {number: line for number, line in enumerate(head) if line.strip()} or {len(head): "-"}
     readings = {mark: {n: _cells(line, mark) for n, line in text.items()} for mark in _DELIMITERS}
     spaced = (any if is_txt else all)(map(_is_value, text[max(text)].split()))
-    if spaced and plain_name(text[min(text)]) not in known:
+    if spaced and not _has_name([text[min(text)]], known) and "[" not in "".join(head):
         readings[" "] = {number: line.split() for number, line in text.items()}
     wide = {mark: {n: c for n, c in readings[mark].items() if _filled(c[1:])} for mark in readings}
-    marks = [m for m in wide if known & set(map(plain_name, itertools.chain(*wide[m].values())))]
+    marks = [m for m in wide if any(_has_name(cells, known) for cells in wide[m].values())]
     marks += [m for m in wide if 2 * len(wide[m]) > sum(map(any, readings[m].values()))]
     return (marks[0], wide[marks[0]]) if marks else (",", readings[","])
+
+
+def _has_name(cells: list[str], known: set[str]) -> bool:
+    return not known.isdisjoint(map(plain_name, cells))
 
 
 def _is_value(cell: str) -> bool:

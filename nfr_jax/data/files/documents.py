@@ -15,14 +15,14 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str) 
 
 
 def read_json(path: Path, known: set[str]) -> Rows:
-    """Records or vectors; columns under known names; or people or images, each with theirs."""
+    """Records or vectors; columns; or people or images, each with theirs."""
     text = path.read_text("utf-8-sig").rstrip()
     if path.suffix.lower() == ".jsonl":  # As one list, so that an error names its true line.
         text = "[" + "\n".join(line.strip() and f"{line}," for line in text.split("\n"))[:-1] + "]"
     data = _DECODER.decode(text)
     if isinstance(data, list):
         records = _records(data)
-    elif known & set(map(plain_name, data)):
+    elif known & set(map(plain_name, data)) or any(map(_is_names, data.values())):
         bare = len(data) == 1 and len(_records(*data.values())) == 1  # {"embedding": [1, 2]}
         one_row = bare or not all(isinstance(value, list | dict) for value in data.values())
         records = [data] if one_row else pd.DataFrame(data, dtype=object).to_dict("records")
@@ -45,4 +45,10 @@ def read_excel(path: Path, known: set[str], naming: Naming) -> Rows:
 def _records(value: object) -> list[dict]:
     if not isinstance(value, list) or (value and NUMBER.fullmatch(str(value[0]))):
         value = [value]
-    return [item if isinstance(item, dict) else {"embedding": item} for item in value or [None]]
+    name = "label" if _is_names(value) else "embedding"
+    return [item if isinstance(item, dict) else {name: item} for item in value or [None]]
+
+
+def _is_names(value: object) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, str) and not NUMBER.fullmatch(first)

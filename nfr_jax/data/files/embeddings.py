@@ -105,10 +105,10 @@ def _split_arrays(stored: dict[str, np.ndarray], path: Path, naming: Naming) -> 
         if one_for_all or array.shape in ((count,), (count, 1)):
             cells = tidy(name, array.ravel())
             columns[name] = cells.repeat(count) if one_for_all and name != "extractor" else cells
-        elif name in ROLES or (array.ndim == 1 and array.dtype.kind in "SU"):
+        elif name in ROLES:
             raise InputError(f"{path}: {name!r} has shape {array.shape} for {count:,} embeddings.")
         else:
-            notes.append(f"The array {name!r} of {path.name} is not one label a row; left out.")
+            notes.append(f"The array {name!r} of {path.name} is not one label per row; left out.")
     return values, columns, list(stored), notes
 
 
