@@ -342,6 +342,11 @@ def test_an_age_range_in_brackets_is_a_label(save):
     assert data.attributes["age"].tolist() == ["[20, 30]"]
 
 
+def test_a_label_that_is_a_known_name_is_no_header(save):
+    data = read_embeddings(save("kind,e0,e1\ndoll,.5,2\nperson,.5,4\n"), need_subjects=False)
+    assert data.attributes["kind"].tolist() == ["doll", "person"]
+
+
 LISTS = LABELS.assign(embedding=VALUES.tolist())
 
 

@@ -27,7 +27,9 @@ def read_delimited(path: Path, known: set[str], text: str = "") -> Rows:
         head = list(itertools.islice(iter(lambda: file.readline(_BLOCK_BYTES), ""), _HEAD_LINES))
     mark, lines = _cut(head, known, path.suffix.lower() == ".txt")
     last = lines[max(lines)]
-    named = next(([n] for n, cells in lines.items() if _has_name(cells, known)), [])
+    first = min(lines)  # Below it, a known name among numbers is only a label such as "person".
+    headers = (n for n, cells in lines.items() if n == first or _is_header(cells))
+    named = next(([n] for n in headers if _has_name(lines[n], known)), [])
     # A title leaves columns empty. A header may leave the first one so.
     least = _filled(last[1:]) - (mark == " ")
     tops = (n for n, cells in lines.items() if _filled(cells[1:]) >= least or not _is_header(cells))

@@ -17,6 +17,7 @@ Candidate = tuple[int, list[str]]  # a width, and one column of arrays or a numb
 BARE = (["#1"], ["0"])  # the header of a lone column of numbers
 NUMBERED = re.compile(r"(.*?)(\d+)\]?")
 _LEAD = 8  # An embedding that nobody named must be this many times as wide as any rival.
+_ARRAY = re.compile(r"(?s)\s*([\w.]+\()?\[.*[\])]\s*")
 _WRAPPING = r"(?:np\.|jnp\.)?(?:[Aa]rray|tensor|float\d+)\(|dtype=[\w.]+|[\[\](){}]"
 
 
@@ -29,7 +30,7 @@ def candidates(sample: pa.RecordBatch) -> list[Candidate]:
     found, runs = [], collections.defaultdict(list)
     for name, cells in zip(sample.schema.names, sample.columns, strict=True):
         cell = str(cells[0].as_py())
-        size = len(NUMBER.findall(cell)) if re.match(r"[\w.(\s]*\[", cell) else 0
+        size = len(NUMBER.findall(cell)) if _ARRAY.fullmatch(cell) else 0
         if name == "embedding" or size > 2 or pa.types.is_nested(cells.type):  # [20, 30] is a class
             found.append((size, [name]))
         elif match := NUMBERED.fullmatch(name):
@@ -44,15 +45,12 @@ def choose(found: list[Candidate], named: str, path: Path) -> Candidate:
         raise InputError(f"{path} needs arrays, or a numbered column a dimension: e0, e1, ...")
     chosen = [candidate for candidate in found if named in candidate[1]]
     if not chosen and found[1:] and found[0][0] < _LEAD * found[1][0]:
-        raise InputError(
-            f"{path} has vectors at {found[0][1][0]!r} and {found[1][1][0]!r}. {NAME_IT}"
-        )
+        one, other = (names[0] for _, names in found[:2])
+        raise InputError(f"{path} has vectors at {one!r} and {other!r}. {NAME_IT}")
     width, names = (chosen or found)[0]
-    for before, after in itertools.pairwise(filter(None, map(NUMBERED.fullmatch, names))):
-        if int(after[2]) != int(before[2]) + 1:
-            raise InputError(
-                f"{path}: a dimension is missing between {before[0]!r} and {after[0]!r}."
-            )
+    for low, high in itertools.pairwise(filter(None, map(NUMBERED.fullmatch, names))):
+        if int(high[2]) != int(low[2]) + 1:
+            raise InputError(f"{path}: a dimension is missing between {low[0]!r} and {high[0]!r}.")
     return width, names
 
 
@@ -64,9 +62,7 @@ def parse(batch: pa.RecordBatch, names: list[str]) -> np.ndarray:
     if not pa.types.is_nested(cells.type):
         cells = pc.cast(cells, pa.large_string())
         if (row := pc.index(pc.match_substring_regex(cells, r"\.\.\.|…"), True).as_py()) >= 0:
-            raise BadRow(
-                row, "is cut short with '...'. Write embeddings with .tolist(), or as .npz"
-            )
+            raise BadRow(row, "is cut short with '...'. Write it with .tolist(), or as .npz")
         bare = pc.replace_substring(pc.replace_substring_regex(cells, _WRAPPING, " "), ",", " ")
         bare = pc.utf8_trim_whitespace(bare)
         cells = pc.ascii_split_whitespace(pc.if_else(pc.equal(bare, ""), None, bare))

@@ -29,8 +29,7 @@ def join_labels(data: Contents, file: PathLike | None, naming: Naming) -> tuple[
         return joined, []
     if any(map(columns.POSITION.fullmatch, table)):
         raise InputError(f"{path} has no header: {_BY_POSITION}.")
-    count = len(values)
-    keys = [key for key in ("image", "subject") if any(joined.get(key, ""))]
+    count, keys = len(values), [key for key in ("image", "subject") if any(joined.get(key, ""))]
     match = None if naming.get("join") == "order" else _find_key(keys, joined, table, path)
     key, name, rows = match or ("", "", np.arange(count))
     labels = {other: tidy(other, table[other]) for other in table if other not in (name, "index")}
@@ -74,12 +73,10 @@ def _find_key(keys: list[str], data: Columns, table: Columns, path: Path) -> _Ma
             if shared and (name == key or shared >= enough):
                 sure.append((key, name, rows))
             elif name == key or _looks_like(key, name, held, len(wanted), int(shared)):
-                doubt = (
-                    f"{name!r} of {path} looks like a key, but matches {shared:,} of the data's "
-                    f"{len(wanted):,} {key}s: it has {min(held, default='')!r} where the data has "
-                    f"{min(wanted)!r}. If it is the key, mend it or add --columns={key}={name}"
-                )
-                doubts[doubt] = shared
+                fault = f"{name!r} of {path} looks like a key, but matches {shared:,} of the data's"
+                sample = f"it has {min(held, default='')!r} where the data has {min(wanted)!r}"
+                hint = f", name it with --columns={key}={name}" * (name != key)
+                doubts[f"{fault} {len(wanted):,} {key}s: {sample}. Mend it{hint}"] = int(shared)
         if len(names := [name for _, name, _ in sure]) > 1:
             raise InputError(f"{path} has {key}s in {names}. Choose with --columns={key}=NAME.")
         if names and names[0] != key and names[0] in map(plain_name, wanted):
@@ -89,23 +86,21 @@ def _find_key(keys: list[str], data: Columns, table: Columns, path: Path) -> _Ma
         if key in table:
             break
     if doubts:
-        likeliest = max(doubts, key=doubts.__getitem__)
-        raise InputError(f"{likeliest}; to join by row order, add --columns=join=order.")
+        raise InputError(f"{max(doubts, key=doubts.__getitem__)}, or use --columns=join=order.")
     return None
 
 
 def _looks_like(key: str, name: str, held: set[str], wanted: int, shared: int) -> bool:
     """Whether a column of which too little matches may be meant as the key all the same."""
-    is_text, is_varied = not all(map(NUMBER.fullmatch, held)), len(held) >= wanted
+    is_text, is_varied = not all(map(NUMBER.fullmatch, held)), len(held) >= 0.9 * wanted
     if (is_text and shared) or (key == "image" and any(map(IMAGE_NAME.fullmatch, held))):
         return True
     return is_varied and (name.endswith(("id", "name")) or (wanted if is_text else shared) > 3)
 
 
 def _check_one_value(key: str, cells: np.ndarray, labels: Columns, path: Path) -> None:
-    if len(set(keys := cells.tolist())) == len(keys):
-        return
-    first = _first_places(keys, keys)
+    keys = cells.tolist()
+    first = _first_places(keys, keys) if len(set(keys)) < len(keys) else np.arange(len(keys))
     for name, values in labels.items():
         if (rows := np.flatnonzero((values != values[first]) & (first >= 0))).size:
             both = f"both '{values[first[rows[0]]]}' and '{values[rows[0]]}'"
@@ -120,8 +115,7 @@ def _places(ours: np.ndarray, theirs: np.ndarray, key: str) -> np.ndarray:
         short = (zip(*map(_spellings, side), strict=True) for side in (left, right))
         for one, other in zip(*short, strict=True):
             if (len(set(one)), len(set(other))) == sizes and not set(one).isdisjoint(other):
-                left, right = list(one), list(other)
-                break
+                return _first_places(list(one), list(other))
     return _first_places(left, right)
 
 

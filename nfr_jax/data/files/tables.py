@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from nfr_jax.data.files import columns, dimensions
-from nfr_jax.data.files.columns import Columns, Contents, Naming, plain_name, tidy
+from nfr_jax.data.files.columns import Contents, Naming, plain_name, tidy
 from nfr_jax.data.files.delimited import Rows, read_delimited
 from nfr_jax.data.files.limits import MAX_DOCUMENT, MAX_LABEL, check_size
 from nfr_jax.errors import InputError, reading
@@ -35,20 +35,17 @@ def read_table(path: Path, naming: Naming, width: int = 0) -> Contents:
             header[0] = "index"  # so that it can be named, or be a key
         names = columns.standard_names(header, path, naming)
         batches = (batch.rename_columns(names) for batch in itertools.chain([first], rows))
-        labels = [
-            name for name in names if not _INDEX.fullmatch(name) or (width and name == "index")
-        ]
+        labels = [name for name in names if not _INDEX.fullmatch(name)]
         if not width and labels in dimensions.BARE:  # one vector, with a value per line
             return _read(batches, labels, [], path)[0].T, {}, header
         found, chosen = dimensions.candidates(first.rename_columns(names)), list[str]()
         if not width:
             width, chosen = dimensions.choose(found, named, path)
-        vectors = {
-            name for size, group in found if size >= width or not group[1:] for name in group
-        }
-        return *_read(
-            batches, chosen, [name for name in labels if name not in vectors], path
-        ), header
+        elif "index" in names:
+            labels.append("index")
+        vectors = {name for size, run in found if size >= width or len(run) == 1 for name in run}
+        labels = [name for name in labels if name not in vectors]
+        return *_read(batches, chosen, labels, path), header
 
 
 def _open(path: Path, naming: Naming) -> Rows:
@@ -67,9 +64,8 @@ def _open(path: Path, naming: Naming) -> Rows:
     return file.schema_arrow.names, file.iter_batches(batch_size=2**14)
 
 
-def _read(
-    rows: Iterator, names: list[str], labels: list[str], path: Path
-) -> tuple[np.ndarray, Columns]:
+def _read(rows: Iterator, names: list[str], labels: list[str], path: Path) -> tuple:
+    """The values of `names`, and the `labels`. With no values, labels are spelled as keys are."""
     blocks, parts, count = [], [], 0
     with ThreadPoolExecutor(1) as pool:  # It cuts the next batch while this one is converted.
         coming = pool.submit(next, rows, None)
@@ -81,21 +77,16 @@ def _read(
                 if (width := blocks[-1].shape[1]) != (usual := blocks[0].shape[1]):
                     raise dimensions.BadRow(0, f"has {width} values where the first has {usual}")
             except dimensions.BadRow as bad:
-                row, fault = bad.args
-                raise InputError(
-                    f"{path}: row {count + row + 1} (counted from 1) {fault}."
-                ) from None
+                row, fault = count + bad.args[0] + 1, bad.args[1]
+                raise InputError(f"{path}: row {row} (counted from 1) {fault}.") from None
             count += len(batch)
             check_size(path, size=4 * count * width, rows=count)
     values = np.concatenate(blocks, out=np.empty((count, width), np.float32))
-    if names and count > 3 and _ends_in_total(values):
+    with np.errstate(all="ignore"):  # Rows that are not finite are refused later, by number.
+        gap = np.abs(values[:-1].sum(0) - values[-1]).max(initial=0)
+    if count > 3 and width > 1 and gap < np.abs(values[-1]).max() / 100:
         raise InputError(f"{path}: the last row is the total of the others. Remove it.")
     return values, dict(zip(labels, map(np.concatenate, zip(*parts, strict=True)), strict=True))
-
-
-def _ends_in_total(values: np.ndarray) -> bool:
-    with np.errstate(all="ignore"):  # Rows that are not finite are refused later, by number.
-        return np.abs(values[:-1].sum(0) - values[-1]).max() < np.abs(values[-1]).max() / 100
 
 
 def _cells(batch: pa.RecordBatch, name: str) -> np.ndarray:
