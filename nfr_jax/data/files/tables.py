@@ -45,7 +45,8 @@ def read_table(path: Path, naming: Naming, width: int = 0) -> Contents:
             labels.append("index")
         vectors = {name for size, run in found if size >= width or len(run) == 1 for name in run}
         labels = [name for name in labels if name not in vectors]
-        return *_read(batches, chosen, labels, path), header
+        values, cells = _read(batches, chosen, labels, path)
+        return values, cells, header
 
 
 def _open(path: Path, naming: Naming) -> Rows:
