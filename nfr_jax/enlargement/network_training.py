@@ -145,7 +145,8 @@ def train(
     """A network that tells apart the people numbered in `labels`, and its loss in each epoch."""
     sizes = (inputs.shape[1], *recipe.hidden, recipe.length, int(labels.max()) + 1)
     network = Classifier(rng, sizes, recipe.dropout)
-    graph, weights, statistics, *_ = nnx.split(network, nnx.Param, nnx.BatchStat)
+    graph = nnx.graphdef(network)
+    weights, statistics = nnx.state(network, nnx.Param), nnx.state(network, nnx.BatchStat)
     state, losses = (weights, statistics, jax.jit(_optimiser(recipe).init)(weights)), []
     size = min(recipe.batch_size, len(inputs))
     for _ in range(recipe.epochs):

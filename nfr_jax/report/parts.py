@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -43,9 +43,9 @@ class Report:
     parts: Sequence[Table | Plot]
 
 
-def percent(fraction: float | None, digits: int = 1) -> str:
+def percent(fraction: SupportsFloat | None, digits: int = 1) -> str:
     """A fraction as a percentage."""
-    return MISSING if fraction is None else f"{100 * fraction:.{digits}f}%"
+    return MISSING if fraction is None else f"{100 * float(fraction):.{digits}f}%"
 
 
 def spread(folds: Sequence[float | None], digits: int = 1) -> str:

@@ -35,7 +35,7 @@ def tradeoff(rows: Rows) -> Plot:
                 for row in curve
                 if name in row.best or name in row.best_regression
             )
-            eers, leaks, lows, highs = np.reshape(points, (-1, 4)).T
+            eers, leaks, lows, highs = np.array(points, float).reshape(-1, 4).T
             style = drawing.series(number)
             axes.plot(100 * eers, leaks, label=method, **style)
             axes.vlines(100 * eers, lows, highs, style["color"], linewidth=0.8)
@@ -86,9 +86,10 @@ def det(rows: Rows, fmrs: Sequence[float]) -> Plot:
 
     figure, axes = _error_curves(rows, fmrs, deviates)
     for axis, name in ((axes.xaxis, "FMR (%)"), (axes.yaxis, "FNMR (%)")):
-        limits = axis.get_view_interval().copy()
-        axis.set_ticks(*deviates(np.divide(DET_TICKS, 100)), [f"{tick:g}" for tick in DET_TICKS])
-        axis.set_view_interval(*limits, ignore=True)
+        low, high = axis.get_view_interval()
+        (places,) = deviates(np.divide(DET_TICKS, 100))
+        axis.set_ticks(places, labels=[f"{tick:g}" for tick in DET_TICKS])
+        axis.set_view_interval(low, high, ignore=True)
         axis.set_label_text(name)
     caption = "Means over folds, on normal deviate scales. Lower left is better."
     return Plot("det", "DET curves", caption, drawing.legend(figure))
