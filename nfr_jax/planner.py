@@ -7,14 +7,17 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln
+from tqdm import tqdm
 
 from nfr_jax import metrics
 from nfr_jax.core import theory
 from nfr_jax.core.templates import check_bins
+from nfr_jax.data.dataset import as_embeddings, as_subjects
 from nfr_jax.errors import InputError
 from nfr_jax.metrics import Scores
 from nfr_jax.model.base import Model
 
+GROUP_ROWS = 16_384
 STEP = 64  # recommended lengths are multiples of this
 
 _negative_distribution = jax.jit(theory.negative_distribution, static_argnums=1)
@@ -50,12 +53,22 @@ class Prediction:
 def positive_counts(model: Model, embeddings: ArrayLike, subjects: ArrayLike) -> np.ndarray:
     """(2, L + 1): how many genuine, and impostor, pairs of positive templates differ in D entries.
 
-    Use people that `model` was not fitted on.
+    Use people that `model` was not fitted on. Past 16,384 rows, the people are dealt into groups of
+    about that many rows, and only pairs within a group are counted. That keeps every genuine pair.
     """
-    model = model.as_negative("Equation 4")
-    positives = model.probe(embeddings)
-    counts = model.index(positives).histograms(positives, subjects, subjects)
-    counts[0, 0] -= len(positives)  # each image against itself
+    model, rows = model.as_negative("Equation 4"), as_embeddings(embeddings, model.width)
+    _, person, sizes = np.unique(
+        as_subjects(subjects, len(rows)), return_inverse=True, return_counts=True
+    )
+    order = np.random.default_rng(0).permutation(len(sizes))
+    group_of = np.empty_like(sizes)
+    group_of[order] = (np.cumsum(sizes[order]) - 1) // GROUP_ROWS
+    counts = np.zeros((2, model.layout.length + 1), np.int64)
+    for group in tqdm(np.unique(group_of), desc="Comparing", unit=" groups", delay=2):
+        inside = group_of[person] == group
+        positives = model.probe(rows[inside])
+        counts += model.index(positives).histograms(positives, person[inside], person[inside])
+    counts[0, 0] -= len(rows)  # each image against itself
     return counts
 
 

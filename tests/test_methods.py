@@ -96,6 +96,14 @@ def test_the_planner_predicts_shorter_templates(fitted, unseen):
     assert planner.shortest(counts, 3, eer=1e-9) is None
 
 
+def test_a_large_plan_keeps_every_genuine_pair(fitted, unseen, monkeypatch):
+    whole = planner.positive_counts(fitted("nfr_eq"), unseen.embeddings, unseen.subjects)
+    monkeypatch.setattr(planner, "GROUP_ROWS", 100)
+    grouped = planner.positive_counts(fitted("nfr_eq"), unseen.embeddings, unseen.subjects)
+    np.testing.assert_array_equal(grouped[0], whole[0])
+    assert grouped[1].sum() == 4 * 100 * 96 and (grouped[1] <= whole[1]).all()
+
+
 def test_each_unseeded_model_has_its_own_secret(people):
     one, other = (
         nfr_jax.fit(people.embeddings, people.subjects, "nfr_eq", length=1024) for _ in "ab"

@@ -1,11 +1,12 @@
-"""A population of generated identities, made up or fitted to real embeddings."""
+"""Generated people, made up or fitted to real embeddings."""
 
 import dataclasses
 import itertools
-from collections.abc import Mapping
 
+import jax
 import numpy as np
 
+from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import SYNTHETIC_NOTE, Dataset
 from nfr_jax.errors import InputError
@@ -17,6 +18,7 @@ TRAITS = {
 }
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class FaceGenerator:
     """Identities from a Gaussian mixture, and faces scattered around them.
@@ -27,7 +29,7 @@ class FaceGenerator:
         between: (groups, d, d), which turns standard normal draws into identities.
         within: (d, d), which turns them into a face's offset from its identity.
         quality: the standard deviation of the log of that offset's scale.
-        traits: each attribute's label for each group.
+        traits: each attribute's name, and its label for each group.
     """
 
     shares: np.ndarray
@@ -35,32 +37,40 @@ class FaceGenerator:
     between: np.ndarray
     within: np.ndarray
     quality: float
-    traits: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    traits: tuple[tuple[str, tuple[str, ...]], ...] = dataclasses.field(
+        default=(), metadata={"static": True}
+    )
 
-    def identities(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The centres and the groups of `count` new people."""
-        groups = rng.choice(len(self.shares), count, p=self.shares)
-        centres = rng.standard_normal((count, len(self.within)), np.float32)
-        for group, (mean, factor) in enumerate(zip(self.means, self.between, strict=True)):
-            centres[groups == group] = mean + centres[groups == group] @ factor.astype(np.float32)
-        return centres, groups
+    def centres(self, groups: Array, normals: Array) -> Array:
+        """Identities of the given groups, from (n, d) standard normal draws."""
+        xp = normals.__array_namespace__()
+        means, between = (xp.asarray(array, xp.float32) for array in (self.means, self.between))
+        centres = xp.zeros_like(normals)
+        for group in range(len(means)):
+            centres = xp.where(
+                groups[:, None] == group, means[group] + normals @ between[group], centres
+            )
+        return centres
 
-    def faces(self, rng: np.random.Generator, centres: np.ndarray) -> np.ndarray:
-        """One new embedding for each centre."""
-        scales = rng.lognormal(-(self.quality**2), self.quality, (len(centres), 1))
-        offsets = rng.standard_normal(centres.shape, np.float32) @ self.within.astype(np.float32)
-        return centres + scales.astype(np.float32) * offsets
+    def faces(self, centres: Array, qualities: Array, normals: Array) -> Array:
+        """A photo of each centre, from (n, 1) and (n, d) standard normal draws."""
+        xp = normals.__array_namespace__()
+        scales = xp.exp(self.quality * (qualities - self.quality)).astype(xp.float32)
+        return centres + scales * (normals @ xp.asarray(self.within, xp.float32))
 
     def sample(self, rng: np.random.Generator, people: int, images: int) -> Dataset:
         """A data set of `images` faces for each of `people`."""
         if people < 1 or images < 1 or people * images > 10_000_000:
             raise InputError("A synthetic data set has from 1 to 10,000,000 images.")
-        centres, groups = self.identities(rng, people)
+        groups, width = rng.choice(len(self.shares), people, p=self.shares), len(self.within)
+        centres = self.centres(groups, rng.standard_normal((people, width), np.float32))
         person = np.repeat(np.arange(people), images)
-        labels = {name: labels[groups[person]] for name, labels in self.traits.items()}
-        return Dataset(
-            self.faces(rng, centres[person]), person.astype(str), labels, notes=(SYNTHETIC_NOTE,)
+        qualities = rng.standard_normal((len(person), 1))
+        faces = self.faces(
+            centres[person], qualities, rng.standard_normal((len(person), width), np.float32)
         )
+        labels = {name: np.array(labels)[groups[person]] for name, labels in self.traits}
+        return Dataset(faces, person.astype(str), labels, notes=(SYNTHETIC_NOTE,))
 
 
 def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> FaceGenerator:
@@ -79,7 +89,7 @@ def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> F
         between=np.broadcast_to(between, (len(groups), width, width)),
         within=noise / np.sqrt(width) * np.eye(width),
         quality=0.2,
-        traits={name: np.array([g[place][0] for g in groups]) for place, name in enumerate(TRAITS)},
+        traits=tuple((name, tuple(g[at][0] for g in groups)) for at, name in enumerate(TRAITS)),
     )
 
 

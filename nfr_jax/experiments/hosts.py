@@ -1,5 +1,8 @@
 """One job over several processes or hosts."""
 
+import ipaddress
+import socket
+
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
@@ -17,6 +20,7 @@ def join(settings: ConfigDict) -> None:
     elif settings.processes > 1:
         if not settings.coordinator:
             raise InputError("Several processes need config.distributed.coordinator=HOST:PORT.")
+        _check_reachable(settings.coordinator)
         jax.distributed.initialize(
             settings.coordinator,
             settings.processes,
@@ -24,6 +28,21 @@ def join(settings: ConfigDict) -> None:
             # JAX would otherwise listen on every interface.
             coordinator_bind_address=settings.coordinator,
             cluster_detection_method="deactivate",
+        )
+
+
+def _check_reachable(coordinator: str) -> None:
+    """Debian gives a host's own name a loopback address, on which no other host could join."""
+    name = coordinator.rpartition(":")[0].strip("[]")
+    try:
+        addresses = {str(found[4][0]) for found in socket.getaddrinfo(name, None)}
+    except socket.gaierror as error:
+        raise InputError(f"Cannot find the coordinator {name!r}: {error.strerror}.") from None
+    loopback = any(ipaddress.ip_address(address).is_loopback for address in addresses)
+    if loopback and name not in ("localhost", *addresses):
+        raise InputError(
+            f"Here {name} is a loopback address, which other hosts cannot reach. Give the "
+            "coordinator's IP address, or 127.0.0.1 if all processes are on this host."
         )
 
 

@@ -1,9 +1,9 @@
 """A gallery of millions of generated people, streamed past a fixed set of probes.
 
-Each block of the gallery has its own seed, so any number of processes gives the same result, and
-memory does not grow with the gallery.
+Any number of processes gives the same result, and memory does not grow with the gallery.
 """
 
+import collections
 import dataclasses
 import itertools
 from pathlib import Path
@@ -14,23 +14,24 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from nfr_jax import metrics, planner
-from nfr_jax.core.templates import nhd
+from nfr_jax.core.templates import share_of
 from nfr_jax.data import generated
 from nfr_jax.data.selection import load_dataset
 from nfr_jax.enlargement.population import summarise
 from nfr_jax.errors import InputError
 from nfr_jax.evaluation import identification
-from nfr_jax.experiments import hosts, provenance
+from nfr_jax.experiments import blocks, hosts, provenance
 from nfr_jax.experiments.config import chosen_options
+from nfr_jax.experiments.crowd import LIVE_PHOTO, Crowd
 from nfr_jax.experiments.results import SimulatedModel, SimulationResults
 from nfr_jax.experiments.stages import derived_key, derived_rng, derived_seed
-from nfr_jax.model.negative import NegativeModel
+from nfr_jax.model import host
 from nfr_jax.model.registry import find_method
 from nfr_jax.model.training import fit_dataset
 
 MAX_IDENTITIES = 100_000_000
 MAX_PROBES = 100_000
-BLOCK = 16_384
+AHEAD = 2  # steps that a device is given before the host waits for one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Tally:
 
     Attributes:
         counts: (2, 2, L + 1): negative and positive domain, genuine and impostor pairs.
-        rivals: (sizes, probes): the best score against somebody else, within each size's blocks.
-        mates: each enrolled probe's score against its own reference.
+        rivals: (sizes, probes): the best NHD × L against somebody else, within each size's blocks.
+        mates: each enrolled probe's NHD × L against its own reference.
     """
 
     counts: np.ndarray
@@ -54,21 +55,22 @@ def run(config: ConfigDict, workdir: Path) -> SimulationResults:
     sizes = gallery_sizes(settings)
     rng = derived_rng(config.seed, "population")
     if config.data.path:
-        population = generated.fitted(rng, load_dataset(config))
+        generator = generated.fitted(rng, load_dataset(config))
     else:
-        population = generated.made_up(rng, config.synthetic.width, config.synthetic.noise)
-    train = population.sample(rng, config.synthetic.people, config.synthetic.images)
+        generator = generated.made_up(rng, config.synthetic.width, config.synthetic.noise)
+    train = generator.sample(rng, config.synthetic.people, config.synthetic.images)
     method = find_method(config.method or "nfr_eq")
     method.kind.require_negative("The simulation", method.name)
     seed, options = derived_seed(config.seed, "model"), chosen_options(config, method)
     labelled = (
-        summarise([population.sample(rng, 20_000, 1)]) if method.kind.uses_population else None
+        summarise([generator.sample(rng, 20_000, 1)]) if method.kind.uses_population else None
     )
     model = fit_dataset(train, method, seed, options, labelled).as_negative("The simulation")
 
-    own = _stream(config, population, model, sizes)
+    own = _stream(config, Crowd(derived_key(config.seed, "crowd"), generator, model), sizes)
     counts, mates = hosts.gathered(own.counts).sum(0), hosts.gathered(own.mates).max(0)
     rivals = np.maximum.accumulate(hosts.gathered(own.rivals).max(0))
+    mates, rivals = (share_of(symbols, model.layout.length) for symbols in (mates, rivals))
     measured = planner.Prediction(counts[0]).scores
     predicted = planner.predict(counts[1], model.layout.bins).scores
     sides = {"measured": measured, "predicted": predicted}
@@ -106,42 +108,41 @@ def gallery_sizes(settings: ConfigDict) -> list[int]:
     return sorted({settings.probes, *tens, settings.identities})
 
 
-def _blocks(sizes: list[int]) -> list[tuple[int, range]]:
+def _blocks(sizes: list[int], block: int) -> list[tuple[int, range]]:
     """The identities of each block, after the number of the first size that includes it."""
-    return [(0, range(sizes[0]))] + [
-        (number, range(start, min(start + BLOCK, high)))
-        for number, (low, high) in enumerate(itertools.pairwise(sizes), start=1)
-        for start in range(low, high, BLOCK)
+    return [
+        (number, range(start, min(start + block, high)))
+        for number, (low, high) in enumerate(itertools.pairwise([0, *sizes]))
+        for start in range(low, high, block)
     ]
 
 
-def _stream(
-    config: ConfigDict, population: generated.FaceGenerator, model: NegativeModel, sizes: list[int]
-) -> Tally:
+def _stream(config: ConfigDict, crowd: Crowd, sizes: list[int]) -> Tally:
     """This process's share of the blocks."""
-    enrolled, rng = sizes[0], derived_rng(config.seed, "probes")
-    centres, _ = population.identities(rng, 2 * enrolled)
-    probes = model.probe(population.faces(rng, centres))
-    subjects = np.append(np.arange(enrolled), np.full(enrolled, -1))
+    enrolled, length = sizes[0], crowd.model.layout.length
+    subjects = np.append(np.arange(enrolled), MAX_IDENTITIES + np.arange(enrolled)).astype(np.int32)
+    probes = np.empty((len(subjects), length), np.uint8)
+    host.by_blocks(lambda numbers: crowd.positives(numbers, LIVE_PHOTO), subjects, probes, 256)
+    kernel = blocks.on_cpu if jax.default_backend() == "cpu" else blocks.on_accelerator
+    step = kernel(crowd, probes, subjects)
     tally = Tally(
-        np.zeros((2, 2, model.layout.length + 1), np.int64),
-        np.zeros((len(sizes), len(probes)), np.float32),
-        np.zeros(enrolled, np.float32),
+        np.zeros((2, 2, length + 1), np.int64),
+        np.zeros((len(sizes), len(probes)), np.int32),
+        np.zeros(enrolled, np.int32),
     )
-    share = _blocks(sizes)[jax.process_index() :: jax.process_count()]
-    for size, people in tqdm(share, desc=provenance.device(), disable=jax.process_index() > 0):
-        rng = derived_rng(config.seed, "block", people.start)
-        mated = people.start == 0
-        own = centres[:enrolled] if mated else population.identities(rng, len(people))[0]
-        positives = model.probe(population.faces(rng, own))
-        negatives = model.negate(positives, derived_key(config.seed, "negate", people.start))
-        index, numbers = model.index(negatives), np.arange(people.start, people.stop)
-        tally.counts[0] += index.histograms(probes, subjects, numbers)
-        if mated or people.start < config.simulation.theory_identities:
-            tally.counts[1] += model.index(positives).histograms(probes, subjects, numbers)
-        scores, positions = index.search(probes, top=2)
-        rivals = np.where(positions + people.start == subjects[:, None], 0, scores).max(1)
-        np.maximum(tally.rivals[size], rivals, out=tally.rivals[size])
-        if mated:
-            tally.mates[:] = nhd(probes[:enrolled], negatives)
+    work = [
+        (size, people, negated)
+        for size, people in _blocks(sizes, blocks.block_size(len(probes)))
+        for negated in (True, False)
+        if negated or people.start < max(enrolled, config.simulation.theory_identities)
+    ][jax.process_index() :: jax.process_count()]
+    started = (step(people, negated) for _, people, negated in work)
+    running = collections.deque(itertools.islice(started, AHEAD))
+    for size, _, negated in tqdm(work, desc=provenance.device(), disable=jax.process_index() > 0):
+        running.extend(itertools.islice(started, 1))
+        counts, (mates, rivals) = jax.device_get(running.popleft())
+        tally.counts[0 if negated else 1] += counts
+        if negated:
+            np.maximum(tally.rivals[size], rivals, out=tally.rivals[size])
+            np.maximum(tally.mates, mates[:enrolled], out=tally.mates)
     return tally

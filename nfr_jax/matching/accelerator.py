@@ -24,8 +24,8 @@ LANES = 256  # copies of the histogram, so that atomic adds seldom meet
 PADDING = -1  # the subject number of a padded row
 
 
-def _bucket(count: int) -> int:
-    return max(16, 1 << (count - 1).bit_length())
+def _bucket(size: int) -> int:
+    return max(16, 1 << (size - 1).bit_length())
 
 
 def _padded(rows: np.ndarray, count: int, fill: int = 0) -> np.ndarray:
@@ -52,7 +52,8 @@ def _best(
     return jnp.stack([values.astype(jnp.int32), stored[columns]], axis=-1)
 
 
-def _count(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
+def count(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
+    """(2, 1, L + 1): how often each distance is `found`, for equal and for different subjects."""
     size = layout.length + 1
     real = (own[:, None] != PADDING) & (stored != PADDING)
     cells = jnp.where(real, found + size * (own[:, None] != stored), 2 * size)
@@ -105,7 +106,7 @@ class AcceleratorMatcher:
 
     def histograms(self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray) -> np.ndarray:
         """Counts of each distance, for equal and for different subject numbers."""
-        kernel = _kernel(self.mesh, self.layout, _count)
+        kernel = _kernel(self.mesh, self.layout, count)
         counts = np.zeros((2, self.layout.length + 1), np.int64)
         for _, results in self._run(kernel, probes, own, self._place(stored, PADDING)):
             counts += np.hstack(jax.device_get(list(results))).sum(1, dtype=np.int64)

@@ -48,14 +48,22 @@ class CpuMatcher:
 
     def histograms(self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray) -> np.ndarray:
         """Counts of each distance, for equal and for different subject numbers."""
+        return self.totals(probes, own, stored)[0]
 
-        def count(blocks: Blocks) -> np.ndarray:
+    def totals(
+        self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`histograms`, and each probe's highest distance of either kind, in one pass."""
+
+        def count(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
             counts = np.zeros((2, self.layout.length + 1), np.int64)
+            highest = np.zeros((len(probes), 2), np.int32)
             for rows, columns, found in blocks:
-                popcount.tally(counts, found, own[rows], stored[columns])
-            return counts
+                popcount.tally(counts, highest[rows], found, own[rows], stored[columns])
+            return counts, highest.T
 
-        return np.sum(self._each_share(count, probes), axis=0)
+        counts, highest = zip(*self._each_share(count, probes), strict=True)
+        return np.sum(counts, axis=0), np.max(highest, axis=0)
 
     def _each_share(self, reduce: Callable[[Blocks], object], probes: np.ndarray) -> list:
         """Gives each thread a share of the blocks of distances."""

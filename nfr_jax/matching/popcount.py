@@ -147,9 +147,27 @@ def _sift(heap: np.ndarray, key: Any) -> None:
 
 
 @_compile
-def tally(counts: np.ndarray, found: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-    """Adds `found` to `counts[0]` where the subjects are equal, and else to `counts[1]`."""
+def tally(
+    counts: np.ndarray,
+    highest: np.ndarray,
+    found: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+) -> None:
+    """Adds `found` to `counts` and to each row's `highest`: at 0 for equal subjects, else at 1."""
+    impostor = counts[1]
     for i in range(len(rows)):
         subject, line = rows[i], found[i]
-        for j in range(len(columns)):
-            counts[np.uint64(subject != columns[j]), np.uint32(line[j])] += 1
+        mates, best = np.int32(0), np.int32(0)
+        for j in range(len(columns)):  # vectorised
+            mates += np.int32(subject == columns[j])
+            best = max(best, line[j])
+        if mates:
+            for j in range(len(columns)):
+                kind = np.uint64(subject != columns[j])
+                counts[kind, np.uint32(line[j])] += 1
+                highest[i, kind] = max(highest[i, kind], line[j])
+        else:  # nearly always
+            highest[i, 1] = max(highest[i, 1], best)
+            for j in range(len(columns)):
+                impostor[np.uint32(line[j])] += 1

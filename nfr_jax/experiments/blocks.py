@@ -1,0 +1,95 @@
+"""One block of a simulated gallery against all the probes. Each pair is compared once."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as Spec
+
+from nfr_jax.core.templates import Array
+from nfr_jax.experiments.crowd import Crowd
+from nfr_jax.matching import accelerator, product
+from nfr_jax.parallel import spans, thread_map
+
+BLOCK = 16_384  # people
+MAX_STEP_PAIRS = 1 << 28  # over all devices: a gigabyte of distances, and no count overflows
+CPU_ROWS = 256  # drawn at a time, so that their enlargement stays in cache
+
+
+class Totals(NamedTuple):
+    """All that is kept of a block. The first row is for genuine pairs, the second for impostors."""
+
+    counts: Array  # (2, L + 1): how many pairs differ in so many symbols
+    highest: Array  # (2, probes): the most symbols in which each probe differs from anybody
+
+
+# From the people of a block, and whether their templates are negated.
+Step = Callable[[range, bool], Totals]
+
+
+def block_size(probes: int) -> int:
+    """People per block. It depends on nothing else, so that any devices give the same result."""
+    return min(BLOCK, MAX_STEP_PAIRS // probes)
+
+
+def on_accelerator(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> Step:
+    """Each block is one jitted step, sharded over this host's devices. It does not wait."""
+    mesh = Mesh(np.array(jax.local_devices()), ("references",))
+    everywhere = NamedSharding(mesh, Spec())
+    fixed = jax.device_put(
+        (crowd, product.widen(probes, crowd.model.layout.bins), subjects), everywhere
+    )
+    rows = -(-block_size(len(probes)) // mesh.size)
+
+    def step(people: range, negated: bool) -> Totals:
+        block = np.array([people.start, people.stop, negated], np.int32)
+        return device_step(mesh, rows, *fixed, jax.device_put(block, everywhere))
+
+    return step
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def device_step(
+    mesh: Mesh, rows: int, crowd: Crowd, probes: product.WideProbes, subjects: Array, block: Array
+) -> Totals:
+    """Draws, enlarges, bins, negates, multiplies and reduces `rows` people on each device."""
+
+    def local(crowd: Crowd, probes: product.WideProbes, subjects: Array, block: Array) -> Totals:
+        start, stop, negated = block
+        numbers = start + rows * jax.lax.axis_index("references") + jnp.arange(rows)
+        found = product.differing(probes, crowd.stored(numbers, negated))
+        stored = jnp.where(numbers < stop, numbers, accelerator.PADDING)
+        counts = accelerator.count(crowd.model.layout, found, subjects, stored)[:, 0]
+        genuine = subjects[:, None] == numbers
+        highest = [
+            found.max(1, where=side & (numbers < stop), initial=0) for side in (genuine, ~genuine)
+        ]
+        return Totals(
+            jax.lax.psum(counts, "references"), jax.lax.pmax(jnp.stack(highest), "references")
+        )
+
+    sharded = jax.shard_map(local, mesh=mesh, in_specs=Spec(), out_specs=Spec(), check_vma=False)
+    return sharded(crowd, probes, subjects, block)
+
+
+def on_cpu(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> Step:
+    """JAX draws the templates, and the packed matcher compares them, which is far faster here."""
+    from nfr_jax.matching.cpu import CpuMatcher  # an accelerator needs no Numba
+
+    layout, placed = crowd.model.layout, jax.device_put(crowd)
+
+    def step(people: range, negated: bool) -> Totals:
+        numbers, packed = np.array(people, np.int32), layout.empty(len(people))
+
+        def fill(rows: slice) -> None:
+            drawn = placed.stored(np.resize(numbers[rows], CPU_ROWS), negated)
+            packed[rows] = layout.pack(np.asarray(drawn)[: rows.stop - rows.start])
+
+        thread_map(fill, spans(len(people), CPU_ROWS))
+        return Totals(*CpuMatcher(layout, packed).totals(probes, subjects, numbers))
+
+    return step
