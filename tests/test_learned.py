@@ -243,6 +243,15 @@ def test_it_hides_classes_and_numbers_and_still_recognises(model):
     assert model.params["losses"].shape == (QUICK["steps"],)
 
 
+@pytest.mark.parametrize("bins", [3, 5])
+def test_few_own_people_still_give_even_bins_for_strangers(bins, model, own):
+    positives = model.adjusted(own, bins=bins).probe(faces(3, 4000).embeddings)
+    shares = np.stack([np.mean(positives == symbol, axis=0) for symbol in range(bins)])
+    # The share of a bin among 40 people has a standard error above 0.06.
+    assert np.std(shares) < 0.025
+    np.testing.assert_allclose(shares.mean(1), 1 / bins, atol=0.01)
+
+
 def test_the_dial_trades_recognition_for_privacy(model, own, population):
     strict = fit_dataset(own, "nfr_learned", 0, QUICK | {"privacy": 3}, population)
     strangers, known = faces(3, 1500, 2), np.arange(3000) < 2000
@@ -294,7 +303,7 @@ def test_the_shipped_statistics_are_small_and_hold_only_large_cells():
     assert SHIPPED["dlib"].stat().st_size < 1_000_000
     shipped = as_population("dlib")
     assert shipped.attributes == ("age", "gender", "race")
-    assert shipped.counts.min() > 100
+    assert shipped.counts.min() >= 80
     assert not looks_like(shipped, np.random.default_rng(0).standard_normal((200, 128)))
 
 

@@ -15,6 +15,7 @@ from nfr_jax.data.dataset import Dataset, as_embeddings
 from nfr_jax.data.files.embeddings import read_embeddings
 from nfr_jax.data.files.npz import read_arrays, write_arrays
 from nfr_jax.enlargement.learned.cells import MAX_ATTRIBUTES, MAX_AXES, MAX_CELLS, MAX_CLASSES
+from nfr_jax.enlargement.learned.summary import statistics
 from nfr_jax.errors import InputError, reading
 
 FORMAT = 1
@@ -99,8 +100,6 @@ def summarise(datasets: Sequence[Dataset]) -> Population:
 
     Every attribute counts, whether it has classes or numbers, and data sets may differ in theirs.
     """
-    from nfr_jax.enlargement.learned.summary import statistics  # loads SciPy
-
     if not datasets:
         raise InputError("A population needs at least one data set.")
     widths = sorted({data.embeddings.shape[1] for data in datasets})

@@ -15,9 +15,6 @@ from nfr_jax.model.negative import NegativeModel
 
 PRIVACY_RANGE = (0.5, 4.0)
 MAX_STEPS = 20_000
-# At privacy 1.
-RANK = 48
-LEAK_WEIGHT = 0.25
 
 
 class NfrLearned(NegativeModel):
@@ -35,24 +32,24 @@ class NfrLearned(NegativeModel):
         bins: int = 3,
         length: int = 8192,
         privacy: float = 1.0,
-        steps: int = 800,
+        steps: int = 1500,
     ) -> Params:
         """A higher `privacy` hides more and recognises worse. The labels of `data` are not used."""
         from nfr_jax.enlargement.learned.fit import fit_learned  # loads Optax and SciPy
 
         _check_face_model(data, population)
-        rank, leak_weight = dialled(privacy, len(population.spreads))
         params = fit_learned(
-            rng,
-            data.embeddings,
-            data.subjects,
-            population,
-            rank=rank,
-            leak_weight=leak_weight,
-            steps=steps,
+            rng, data.embeddings, data.subjects, population, privacy=privacy, steps=steps
         )
-        params["rotations"] = stacked_rotations(rng, rank, length)
+        params["rotations"] = stacked_rotations(rng, len(params["output_mean"]), length)
         return cls.with_edges(params, data, bins, length)
+
+    @classmethod
+    def with_edges(cls, params: Params, data: Dataset, bins: int, length: int) -> Params:
+        """The edges come from what training drew, since `data` may be only a few people."""
+        from nfr_jax.enlargement.learned.fit import output_edges
+
+        return {**params, "edges": output_edges(params, bins)}
 
     @classmethod
     def check_options(cls, options: Mapping[str, Any]) -> None:
@@ -68,12 +65,6 @@ class NfrLearned(NegativeModel):
         from nfr_jax.enlargement.learned.modules import equalise_learned  # loads Flax
 
         return equalise_learned(params, embeddings) @ params["rotations"]
-
-
-def dialled(privacy: float, axes: int) -> tuple[int, float]:
-    """The rank of the equaliser's output, and the weight of the leak in its loss."""
-    rank = min(RANK, 0.75 * axes) / np.sqrt(privacy)
-    return int(np.clip(round(rank), 2, axes)), LEAK_WEIGHT * privacy**2
 
 
 def _check_face_model(data: Dataset, population: Population) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nfr_jax.errors import InputError
 
-MAX_CELLS = 160
+MAX_CELLS = 256
 MAX_AXES = 256  # on which cells are described
 MAX_ATTRIBUTES = 64
 MAX_CLASSES = 32  # of one attribute

@@ -1,24 +1,32 @@
 """Fits the equaliser of `nfr_learned`: closed forms give a start, and Optax does the rest."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 from scipy.linalg import eigh
+from scipy.special import betaincinv
 
 from nfr_jax.enlargement.learned import descent, groups
 from nfr_jax.enlargement.learned.denoising import contrasts
-from nfr_jax.enlargement.learned.losses import draw_pairs
-from nfr_jax.enlargement.learned.material import Course, own_sample, prepare
-from nfr_jax.enlargement.learned.modules import Gate
+from nfr_jax.enlargement.learned.losses import PAIRS, draw_pairs
+from nfr_jax.enlargement.learned.material import Course, own_sample, own_trust, prepare
+from nfr_jax.enlargement.learned.modules import Gate, GatedEqualiser
+from nfr_jax.enlargement.moments import mean_weights
 from nfr_jax.enlargement.population import Population
+
+# At privacy 1, for very few own people and for very many.
+RANKS = (52, 43)
+LEAK_WEIGHTS = (0.12, 0.25)
+MOST_OF_AXES = 0.75
 
 GATE_UNITS = 128
 GATE_STEPS = 300
-GATE_TEMPERATURE = 3.0  # soft borders keep two photos of one person on nearly the same map
+GATE_TEMPERATURE = 4.0  # soft borders keep two photos of one person on nearly the same map
 MAPS = 8
 BLEND_SCALE = 0.3  # makes Adam move the maps more slowly than the shared one
-SHIFT_BATCHES = 16
+SAMPLE_BATCHES = 16  # for the first shifts and the bin edges
 SHIFT_RIDGE = 20
 
 
@@ -28,28 +36,62 @@ def fit_learned(
     subjects: np.ndarray,
     population: Population,
     *,
-    rank: int,
-    leak_weight: float,
+    privacy: float,
     steps: int,
 ) -> dict[str, Any]:
-    """The float32 arrays that `equalise_learned` applies, and each step's loss under "losses"."""
+    """The float32 arrays that `equalise_learned` and `output_edges` take, and each step's loss."""
     chosen, people = own_sample(rng, subjects)
-    course = prepare(rng, population, population.coordinates(embeddings[chosen]), people)
+    rows, trust = population.coordinates(embeddings[chosen]), own_trust(people)
+    rank, leak_weight = dialled(privacy, rows.shape[1], trust)
+    course = prepare(rng, population, rows, people)
     material = jax.device_put(course.material)
+
     gate_batches = course.batches(rng, min(steps, GATE_STEPS))
     gate = jax.device_get(descent.train_gate(_first_gate(rng, course), material, gate_batches))
     gate |= {name: gate[name] / GATE_TEMPERATURE for name in ("linear", "readout", "bias")}
-    start = _first_equaliser(rng, course, gate, rank)
+    sample = course.batches(rng, SAMPLE_BATCHES)
+    faces, chances = jax.device_get(_gated(gate, material, sample))
+    start = _first_equaliser(course, gate, faces, chances, rank)
     equaliser, losses = descent.train_maps(start, material, course.batches(rng, steps), leak_weight)
-    whitener = population.axes / population.spreads
+
+    drawn, own = np.split(_outputs(equaliser, np.vstack([faces, rows])), [len(faces)])
+    weights = np.repeat(course.material.pair_weights[sample.cells], 2 * PAIRS)
+    means = np.average(drawn, 0, weights), mean_weights(people) @ own
     return _float32(
         {
             "centre": population.centre,
-            "whitener": whitener,
+            "whitener": population.axes / population.spreads,
             "equaliser": equaliser,
+            "output_mean": (1 - trust) * means[0] + trust * means[1],
+            "output_covariance": np.cov(drawn.T, aweights=weights),
             "losses": losses,
         }
     )
+
+
+def dialled(privacy: float, axes: int, trust: float) -> tuple[int, float]:
+    """The rank of the equaliser's output, and the weight of the leak in its loss.
+
+    With few own people most of the leak comes from how users differ from the population. A tight
+    setting would cost recognition and not remove that.
+    """
+    rank, leak_weight = (np.interp(trust, (0, 1), ends) for ends in (RANKS, LEAK_WEIGHTS))
+    rank = min(rank, MOST_OF_AXES * axes) / np.sqrt(privacy)
+    return int(np.clip(round(rank), 2, axes)), float(leak_weight * privacy**2)
+
+
+def output_edges(params: Mapping[str, Any], bins: int) -> np.ndarray:
+    """The (k - 1, L) edges that cut each enlarged value into k equally likely bins.
+
+    The quantiles of a few own people would be so noisy that they raise the EER. The outputs lie
+    nearly evenly on a sphere, where a coordinate has a beta distribution, so take its quantiles.
+    """
+    rotations = params["rotations"]
+    rank = len(rotations)
+    quantiles = 2 * betaincinv((rank - 1) / 2, (rank - 1) / 2, np.arange(1, bins) / bins) - 1
+    variances = np.sum(params["output_covariance"] @ rotations * rotations, axis=0)
+    edges = params["output_mean"] @ rotations + np.outer(quantiles, np.sqrt(rank * variances))
+    return edges.astype(np.float32)
 
 
 def _first_gate(rng: np.random.Generator, course: Course) -> dict[str, np.ndarray]:
@@ -67,13 +109,10 @@ def _first_gate(rng: np.random.Generator, course: Course) -> dict[str, np.ndarra
 
 
 def _first_equaliser(
-    rng: np.random.Generator, course: Course, gate: dict[str, np.ndarray], rank: int
+    course: Course, gate: dict[str, np.ndarray], faces: np.ndarray, chances: np.ndarray, rank: int
 ) -> dict[str, Any]:
     """Least-squares shifts, the axes that best tell people of one cell apart, and no maps yet."""
     cells = course.cells
-    faces, chances = jax.device_get(
-        _gated(gate, course.material, course.batches(rng, SHIFT_BATCHES))
-    )
     normal = chances.T @ chances + SHIFT_RIDGE * np.eye(len(cells.mix))
     shifts = cells.means + np.linalg.solve(normal, chances.T @ (faces - chances @ cells.means))
 
@@ -102,6 +141,10 @@ def _gated(gate: Any, material: Any, batches: Any) -> tuple[jax.Array, jax.Array
     faces = jax.lax.map(lambda batch: draw_pairs(material, batch), batches)
     faces = faces.reshape(-1, faces.shape[-1])
     return faces, jax.nn.softmax(Gate(gate)(faces))
+
+
+def _outputs(equaliser: Any, rows: np.ndarray) -> np.ndarray:
+    return np.asarray(jax.jit(lambda arrays, rows: GatedEqualiser(arrays)(rows))(equaliser, rows))
 
 
 def _float32(arrays: dict[str, Any]) -> dict[str, Any]:

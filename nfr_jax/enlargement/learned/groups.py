@@ -7,7 +7,7 @@ matrix C of contrasts and the cells' averages M. Only the strongest rows of C ar
 
 import numpy as np
 
-PAIR_WEIGHT = 0.5  # of groups such as "women from 34", beside 1 for "women"
+PAIR_WEIGHT = 0.2  # of groups such as "women from 34", beside 1 for "women"
 
 
 def differences(mix: np.ndarray, tables: list[np.ndarray], *, pairs: bool) -> np.ndarray:

@@ -9,7 +9,7 @@ from nfr_jax.data.people import photo_counts, photo_numbers
 from nfr_jax.enlargement.learned import groups
 from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt, within_covariance
 from nfr_jax.enlargement.learned.losses import PAIRS, Batch, Material
-from nfr_jax.enlargement.moments import image_weights
+from nfr_jax.enlargement.moments import image_weights, mean_weights
 from nfr_jax.enlargement.population import Population
 from nfr_jax.errors import InputError
 
@@ -18,18 +18,18 @@ MAX_ROWS = 16_384  # of the own people
 MAX_IMAGES = 10  # of one person
 
 BATCH_CELLS = 64
-BATCH_OWN = 256
+BATCH_OWN = 512
 NORMALS = 32_768
 EVENNESS = 0.7  # cells are drawn by their size to this power, so that small ones come up too
 
-WITHIN_TRUST = 0.35  # at most, in the own people's within-person covariance, against a sphere
+WITHIN_TRUST = 0.25  # at most, in the own people's within-person covariance, against a sphere
 HARDNESS = 1.65  # errors come from pairs that differ more than most, so draw such pairs
-OWN_RECOGNITION = 0.8  # the share of the adapted cells in the recognition loss
+OWN_RECOGNITION = 0.9  # the share of the adapted cells in the recognition loss
 CONTRASTS = 48
 OWN_CONTRASTS = 8
 OWN_PRIOR = 400  # own people at which what is learnt from them gets half its full weight
 TELLING_AXES = 6
-TELLING_WEIGHT = 1.0
+TELLING_WEIGHT = 0.5
 
 
 class Course(NamedTuple):
@@ -68,6 +68,12 @@ def own_sample(rng: np.random.Generator, subjects: np.ndarray) -> tuple[np.ndarr
     return rows[order], np.unique(people[order], return_inverse=True)[1]
 
 
+def own_trust(people: np.ndarray) -> float:
+    """How far the own people speak for all users: near 0 for a few, and near 1 for thousands."""
+    worth = image_weights(people).sum()
+    return float(worth / (worth + OWN_PRIOR))
+
+
 def prepare(
     rng: np.random.Generator, population: Population, rows: np.ndarray, people: np.ndarray
 ) -> Course:
@@ -83,9 +89,8 @@ def prepare(
     pair_weights = both.mix * np.repeat([1 - OWN_RECOGNITION, OWN_RECOGNITION], len(counts))
     sides = [groups.differences(side.mix, tables, pairs=True) for side in (given, adapted)]
     contrasts = np.block([[sides[0], 0 * sides[0]], [0 * sides[1], sides[1]]]) / np.sqrt(2 * drawn)
-    weights = image_weights(people)
-    trust = weights.sum() / (weights.sum() + OWN_PRIOR)
-    own_contrasts, own_chances = _own_contrasts(chances, weights / weights.sum(), tables)
+    trust = own_trust(people)
+    own_contrasts, own_chances = _own_contrasts(chances, mean_weights(people), tables)
     arrays = (
         both.means,
         roots,

@@ -84,7 +84,7 @@ def _sampled(data: Dataset, most_people: int) -> _Faces:
     if (count := len(np.unique(people))) < 2 * MIN_CELL:
         raise InputError(
             f"A population needs {2 * MIN_CELL} or more people in each data set, and hides well "
-            f"with thousands; found {count}."
+            f"with thousands; found {count}. Where people are unknown, leave the subjects empty."
         )
     kept = sample_rows(np.random.default_rng(0), people, most_people, MAX_IMAGES)
     rows = unit(as_embeddings(data.embeddings[kept]).astype(np.float64))
