@@ -22,9 +22,11 @@ def call(*command):
     return lambda: subprocess.run(command, check=True, capture_output=True).stdout
 
 
-def within_memory(case, *args):
+def within_limits(case, *args, most_seconds=None):
     elapsed, peak = timed(call(sys.executable, "-c", PEAK, *NFR, *args))
-    return Result(case, int(peak) * KILOBYTE / 1e9, "the limit", 4, 1, f"{elapsed:.1f} s", "GB")
+    yield Result(case, int(peak) * KILOBYTE / 1e9, "the limit", 4, 1, f"{elapsed:.1f} s", "GB")
+    if most_seconds:
+        yield Result(case, elapsed, "the limit", most_seconds, 1)
 
 
 def run():
@@ -33,14 +35,17 @@ def run():
     yield Result("nfr --help", seconds(call(*NFR, "--help")), bare, jax, 2)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_embeddings("train.npz", faces(1000, 4))
-        yield within_memory("fit on 1,000 people", "fit", "--input=train.npz", "--model=m")
+        write_embeddings("public.npz", faces(5000, seed=2))
+        fit = ["fit", "--input=train.npz", "--population=public.npz", "--model=m"]
+        yield from within_limits("fit on 1,000 people", *fit, "--config.method=nfr_learned")
         verifying = {}
         for count in (1000, 1_000_000):
             people, files = faces(count, seed=1), ["--model=m", f"--gallery={count}.db"]
             write_embeddings("all.npz", people)
             write_embeddings("one.npz", people.take([7]))
-            yield within_memory(f"enroll {count:,}", "enroll", *files, "--input=all.npz")
-            yield within_memory(f"identify in {count:,}", "identify", *files, "--input=one.npz")
+            enroll, identify = ["enroll", "--input=all.npz"], ["identify", "--input=one.npz"]
+            yield from within_limits(f"enroll {count:,}", *enroll, *files, most_seconds=20)
+            yield from within_limits(f"identify in {count:,}", *identify, *files, most_seconds=7)
             verifying[count] = seconds(
                 call(*NFR, "verify", *files, "--input=one.npz", "--subject=7")
             )

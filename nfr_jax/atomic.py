@@ -15,6 +15,19 @@ PathLike = str | os.PathLike[str]
 GALLERY_MARK = b"NFRg"  # SQLite's application_id, which is bytes 68 to 71 of the file
 MODEL_MARK = "nfr_jax_model"  # the name of the array that holds a model's header
 
+_protected: list[Path] = []
+
+
+@contextlib.contextmanager
+def protecting(*inputs: str) -> Iterator[None]:
+    """Meanwhile, no writer in this process replaces any of `inputs` that is a file."""
+    before = len(_protected)
+    _protected.extend(map(Path, filter(os.path.isfile, map(os.path.expanduser, inputs))))
+    try:
+        yield
+    finally:
+        del _protected[before:]
+
 
 def check_output(output: PathLike, *inputs: PathLike | None, replace_model: bool = False) -> None:
     """Refuses an output that would destroy a gallery, a model or one of `inputs`.
@@ -27,7 +40,7 @@ def check_output(output: PathLike, *inputs: PathLike | None, replace_model: bool
         raise _refusal(path, "belongs to a gallery")
     if not replace_model and _is_model(path):
         raise _refusal(path, "is a model")
-    for source in (Path(name).expanduser() for name in inputs if name):
+    for source in (Path(name).expanduser() for name in (*inputs, *_protected) if name):
         if path.exists() and source.exists() and _is_read_from(path, source):
             raise _refusal(path, "is an input of this command")
 

@@ -1,19 +1,24 @@
 import dataclasses
 import json
 import os
+import re
 import shutil
 import stat
 import subprocess
 import sys
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+import trees
 from galleries import calibrated, on_disk, refused
+from PIL import Image, ImageFilter
 
 import nfr_jax
 from nfr_jax import Gallery, InputError
+from nfr_jax.atomic import atomic_write
 from nfr_jax.core.vectors import unit
 from nfr_jax.data import generated
 from nfr_jax.data.files.embeddings import write_embeddings
@@ -251,6 +256,20 @@ def test_no_output_destroys_a_model_a_gallery_or_the_input(command, target, file
     assert on_disk(Path()) == before
 
 
+def test_no_fit_or_report_replaces_what_it_reads(files, nfr, monkeypatch):
+    for name in ("probe.npz", "faces.db"):
+        status, out, _ = nfr("fit", "--input=probe.npz", f"--model={name}", "--replace", "--json")
+        assert (status, json.loads(out)["code"]) == (2, "exists")
+
+    def write_report(_):
+        with atomic_write("probe.npz"):
+            pass
+
+    monkeypatch.setattr("nfr_jax.cli.verbs.runs.study", write_report)
+    assert "is an input" in nfr("--config=demo", "--config.data.path=probe.npz")[2]
+    write_report(None)  # the protection ends with the command
+
+
 def test_no_writer_destroys_a_model_or_a_gallery(files, gallery, model, people, nfr):
     before, few = on_disk(Path()), people.take(np.arange(8))
     for write in (
@@ -288,6 +307,28 @@ def test_backup_rotate_and_restore(files, gallery, people, nfr):
     assert not Path("third.npz").exists()
     shutil.copyfile("old/copy.db", "faces.db")
     assert verify("model.npz") == before
+
+
+def test_the_documented_service_and_upkeep(real_data, nfr, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("weights").symlink_to(trees.dlib_weights())
+    data = nfr_jax.read_embeddings(real_data / "lfw_dlib128.npz").take(np.arange(3000))
+    data = dataclasses.replace(data, extractor=nfr_jax.FaceModel("weights").identity)
+    nfr_jax.fit_calibrated(data, "nfr_eq").save("model.npz")
+    *_, other, person = sorted((real_data / "lfw/images").iterdir())
+    live, *enrolled = sorted(person.iterdir())
+    for photo in enrolled:
+        trees.write(Path("staff/person_1", photo.name), photo.read_bytes())
+    page, names = (ROOT / "docs/gallery.md").read_text("utf-8"), {}
+    exec(re.findall("```python\n(.*?)```", page, re.DOTALL)[0], names)
+    blurred = Image.open(live).filter(ImageFilter.GaussianBlur(6))
+    photos = [enrolled[0].read_bytes(), min(other.iterdir()), Image.new("RGB", (99, 99)), blurred]
+    with ThreadPoolExecutor(4) as pool:
+        answers = [answer[:9] for answer in pool.map(names["log_in"], photos, ["person_1"] * 4)]
+    assert answers == ["welcome", "no match", "try again", "try again"]
+    for line in re.findall("```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
+        assert nfr(*line.split()[1:])[0] == 0
+    assert Gallery("restored.db", names["model"]).subjects() == ["person_1"]
 
 
 def test_a_service_account_with_nothing_writable_and_an_ascii_terminal(files, gallery, people):

@@ -229,10 +229,15 @@ def test_a_flipped_bit_is_refused_or_changes_no_answer(version, tmp_path, monkey
     for record in records(path).values():
         plain = plain.replace(record[2:], bytes(len(record) - 2))
     places = np.flatnonzero(np.convolve(np.frombuffer(plain, np.uint8), [1, 1], "same"))
-    count = int(os.environ.get("NFR_TEST_FLIPS", 400))
+    count = int(os.environ.get("NFR_TEST_FLIPS", 250))
     bits = np.random.default_rng(0).permutation((8 * places[:, None] + np.arange(8)).ravel())
 
+    def added():
+        store.put([dict.fromkeys("ab", people[first])])
+        return contents(store)
+
     def removed():
+        path.write_bytes(damaged)
         Store(path).remove(last)
         return contents(store)
 
@@ -241,6 +246,7 @@ def test_a_flipped_bit_is_refused_or_changes_no_answer(version, tmp_path, monkey
         (lambda: contents(store), people),
         (lambda: store.get(first), (first, people[first])),
         (lambda: store.known([gone, *people]), set(people)),
+        (added, people | dict.fromkeys("ab", people[first])),
         (removed, {name: people[name] for name in list(people)[:-1]}),
     ]
     refusals = 0

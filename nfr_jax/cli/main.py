@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from nfr_jax.atomic import check_output
+from nfr_jax.atomic import check_output, protecting
 from nfr_jax.cli import usage
 from nfr_jax.cli.usage import FLAGS, VERBS, Verb
 from nfr_jax.errors import InputError, brief, unknown
@@ -17,6 +17,7 @@ from nfr_jax.version import __version__
 
 ERROR = 2  # 1 means "no match"
 INTERRUPTED = 130
+INPUTS = ("input", "labels", "population", "model", "gallery")  # flags that name what is read
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,9 +65,13 @@ def _dispatch(args: list[str]) -> int:
         print(__version__)
         return 0
     values = _parse(name, VERBS[name], args)
-    if "output" in values:
-        _guard_output(name, values)
-    outcome = VERBS[name].function()(values)
+    output = "model" if name == "fit" else "output"
+    inputs = [values[flag].value for flag in INPUTS if flag in values and flag != output]
+    settings = _texts(values.config.to_dict()) if "config" in values else ()
+    with protecting(*inputs, *settings):
+        if output in values:  # these two verbs say for themselves what a model there means
+            check_output(values[output].value, *inputs, replace_model=name in ("fit", "rotate"))
+        outcome = VERBS[name].function()(values)
     if text := json.dumps(outcome.data) if values.json else outcome.text:
         print(text, flush=True)
     return outcome.status
@@ -93,9 +98,10 @@ def _parse(name: str, verb: Verb, args: list[str]) -> flags.FlagValues:
     return values
 
 
-def _guard_output(name: str, values: flags.FlagValues) -> None:
-    """Refuses, before any work, an `--output` that would destroy a file."""
-    read = ("input", "labels", "model", "gallery")
-    inputs = [values[flag].value for flag in read if flag in values]
-    # A model at the output of `rotate` may be that of a rotation which was cut short.
-    check_output(values.output, *inputs, replace_model=name == "rotate")
+def _texts(setting: object) -> list[str]:
+    """Every text in a config, since any may name a file that the command reads."""
+    if isinstance(setting, dict):
+        return _texts(tuple(setting.values()))
+    if isinstance(setting, tuple | list):
+        return [text for part in setting for text in _texts(part)]
+    return [setting] if isinstance(setting, str) else []
