@@ -71,6 +71,18 @@ def test_verify_and_identify(gallery, people):
     assert np.mean([answer.subject is None for answer in strangers]) > 0.96
 
 
+@pytest.mark.parametrize("top", [1, 9, 50])
+def test_a_search_in_blocks_finds_the_same(top, gallery, path, model, people, monkeypatch):
+    monkeypatch.setattr("nfr_jax.gallery.search.BLOCK_BYTES", 7 * 256)
+    faces, uncached = people.embeddings[:100:3], Gallery(path, model, cache=False)
+    assert uncached.identify(faces, top) == gallery.identify(faces, top)
+    for subject in gallery.subjects():
+        gallery.remove(subject)
+    assert (
+        uncached.identify(faces[0])[0].candidates == gallery.identify(faces[0])[0].candidates == ()
+    )
+
+
 def test_one_good_face_does_not_carry_a_bad_one(gallery, people):
     assert gallery.verify(people.embeddings[:2], "0")
     assert not gallery.verify(people.embeddings[[0, 900]], "0")

@@ -82,6 +82,12 @@ def test_a_profile_is_small_and_never_of_a_few_faces():
     assert profile.describe(np.ones((50, 4))) == {}
 
 
+def test_a_person_with_many_photos_does_not_shape_a_profile(people):
+    rows = np.r_[:200, [0, 1, 2, 3] * 500]
+    skewed = profile.describe(people.embeddings[rows], people.subjects[rows])
+    np.testing.assert_allclose(skewed["mean"], unit(people.embeddings[:200]).mean(0), atol=1e-6)
+
+
 @VERSIONS
 @pytest.mark.parametrize(
     ("own", "other"), [("facenet", "dlib"), ("dlib", "arcface"), ("dlib", "facenet")]

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from nfr_jax.gallery.agreement import agreeing
 from nfr_jax.gallery.enrolment import People
 from nfr_jax.gallery.screening import OTHERS, Screen
 from nfr_jax.gallery.sealing import ModelKey
+from nfr_jax.gallery.search import Found, Loaded, search_file
 from nfr_jax.gallery.store import Record, Store
 from nfr_jax.gallery.thresholds import Threshold
 from nfr_jax.matching.index import PackedIndex
@@ -27,6 +28,7 @@ from nfr_jax.model.base import Model
 from nfr_jax.parallel import spans
 
 MAX_SUBJECT_LENGTH = 1024
+STREAMED_PROBES = 256  # at most, since writers wait while the file is searched
 NO_MAJORITY = "the photos show different people, with no clear majority"
 
 
@@ -77,12 +79,15 @@ class Gallery:
     The file is made by the first enrolment. Threads and processes may share it. Where a method
     takes `extractor`, that is `Dataset.extractor`: if given, it must be the model's. Where it
     takes `fmr`, that replaces the false match rate that the model was fitted for.
+
+    With `cache`, `identify` keeps every template in memory until the file changes.
     """
 
-    def __init__(self, path: PathLike, model: Model) -> None:
+    def __init__(self, path: PathLike, model: Model, *, cache: bool = True) -> None:
         self.model = model.as_negative("A gallery")
         self._store = Store(Path(path).expanduser(), ModelKey.of(model))
-        self._loaded: tuple[str, list[str], PackedIndex, PackedIndex] | None = None
+        self._cache = cache
+        self._loaded: Loaded | None = None
 
     def enroll(
         self,
@@ -146,12 +151,15 @@ class Gallery:
         self, embeddings: ArrayLike, top: int = 5, *, fmr: float | None = None, extractor: str = ""
     ) -> list[Identification]:
         """Who each face is, if anybody, at a threshold that allows for the gallery's size."""
-        faces, (subjects, index, latest) = self._faces(embeddings, extractor), self._index()
-        threshold, answers = self.threshold(len(subjects), fmr=fmr), []
+        faces, answers = self._faces(embeddings, extractor), []
+        latest = PackedIndex(self.model.layout, self._stacked(self._store.latest(OTHERS)))
+        search = self._search(len(faces))
         for rows in spans(len(faces), 8192):
             probes = self.model.probe(faces[rows])
             self._screen.check_probes(latest.scores(probes))
-            for scores, positions in zip(*index.search(probes, top), strict=True):
+            subjects, *found = search(probes, top)
+            threshold = self.threshold(len(subjects), fmr=fmr)
+            for scores, positions in zip(*found, strict=True):
                 pairs = zip(positions, scores, strict=True)
                 ranked = tuple(_decide(subjects[at], score, threshold) for at, score in pairs)
                 best = ranked[0].subject if ranked and ranked[0].match else None
@@ -237,24 +245,20 @@ class Gallery:
             packed = map(np.ndarray.tobytes, self.model.layout.pack(templates))
             yield list(zip(names.tolist(), packed, strict=True))
 
-    def _unpacked(self, templates: list[bytes]) -> np.ndarray:
-        packed = np.frombuffer(b"".join(templates), np.uint8)
-        return self.model.layout.unpack(packed.reshape(-1, *self.model.layout.shape))
+    def _stacked(self, templates: list[bytes]) -> np.ndarray:
+        return np.frombuffer(b"".join(templates), np.uint8).reshape(-1, *self.model.layout.shape)
 
-    def _index(self) -> tuple[list[str], PackedIndex, PackedIndex]:
-        """The names, every template, and the last few. They are kept until the file changes."""
-        if (loaded := self._loaded) is None or loaded[0] != self._store.revision():
-            loaded = self._loaded = None  # the old index goes before the new one is read
-            layout, subjects = self.model.layout, []
-            with self._store.scan() as (revision, count, records):
-                packed = layout.empty(count)
-                room, start = packed.reshape(-1).data, 0
-                for subject, template in records:
-                    room[start : (start := start + len(template))] = template
-                    subjects.append(subject)
-            index, latest = PackedIndex(layout, packed), PackedIndex(layout, packed[-OTHERS:])
-            loaded = self._loaded = revision, subjects, index, latest
-        return loaded[1:]
+    def _unpacked(self, templates: list[bytes]) -> np.ndarray:
+        return self.model.layout.unpack(self._stacked(templates))
+
+    def _search(self, probes: int) -> Callable[[np.ndarray, int], Found]:
+        if not self._cache and probes <= STREAMED_PROBES:
+            return functools.partial(search_file, self._store, self.model.layout)
+        if (loaded := self._loaded) is None or loaded.revision != self._store.revision():
+            loaded = self._loaded = None  # the old templates go before the new ones are read
+            loaded = Loaded.read(self._store, self.model.layout)
+            self._loaded = loaded if self._cache else None
+        return loaded.search
 
 
 def _names(subjects: ArrayLike, count: int) -> np.ndarray:
