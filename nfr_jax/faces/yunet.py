@@ -23,7 +23,13 @@ _FIRST_SIDES = (160, 320)  # The first search is at a third of the photo's side,
 _SECOND_SIDE = 640
 _LAST_SIDE = 2048
 _CLOSE_SIDE = 160  # of the close-up in which a face is marked; the face is half as high
+_MIDDLE = (_CLOSE_SIDE - 1) * HALF
 _CLEAR = 48  # The points of a face that is narrower in a search are too coarse to keep.
+_LEVEL = 7  # degrees of lean that are left to the alignment
+_SHOWN_LEAN = 0.35  # as measured on turned copies of LFW
+_MOST_LEAN = 60  # Past this, a quarter turn of the photo is nearer.
+_CORRECTIONS = 3
+_LEANS = (-30, 30)  # tried first on a face with a low score
 _DETAIL = 140  # A face of fewer pixels is cut from the full photo.
 
 
@@ -71,17 +77,40 @@ class YuNet:
             full = view(FULL_SIDE)
             zoom = max(full.size) / max(image.size)
             image, centre, size = full, centre * zoom, size * zoom
-        elif box.points and box.score >= self.sure:
+        elif box.points and box.score >= self.sure and abs(_lean(box.points)) < _LEVEL:
             return Face(image, np.array(box.points), FIVE_POINTS, box.score)
         left, top, side = round(centre.real - size), round(centre.imag - size), round(2 * size)
         if not 0 < side <= 4 * max(image.size):
             return None
         close = rescaled(image.crop((left, top, left + side, top + side)), _CLOSE_SIDE / side, 1)
-        for found in self._detect(close):
-            if found.holds(complex(_CLOSE_SIDE, _CLOSE_SIDE) / 2):
-                points = _magnified(found.points, side / _CLOSE_SIDE) + complex(left, top)
-                return Face(image, points, FIVE_POINTS, found.score)
-        return None
+        if not (found := self._levelled(close)):
+            return None
+        points = _magnified(found.points, side / _CLOSE_SIDE) + complex(left, top)
+        return Face(image, points, FIVE_POINTS, found.score)
+
+    def _levelled(self, close: Image.Image) -> Box | None:
+        """The face in the middle of a close-up, marked in a copy where it does not lean."""
+        degrees, box = 0.0, self._middle(close, 0)
+        if not box or box.score < self.sure:
+            for guess in _LEANS:
+                if (other := self._middle(close, guess)) and (not box or other.score > box.score):
+                    degrees, box = guess, other
+        for _ in range(_CORRECTIONS):
+            if not box or abs(lean := _lean(box.points)) < _LEVEL:
+                break
+            if abs(degrees + lean) > _MOST_LEAN:
+                break
+            if not (other := self._middle(close, degrees + lean)):
+                break
+            degrees, box = degrees + lean, other
+        if not box:
+            return None
+        points = (np.array(box.points) - _MIDDLE) * np.exp(1j * np.radians(degrees)) + _MIDDLE
+        return box._replace(points=tuple(points))
+
+    def _middle(self, close: Image.Image, degrees: float) -> Box | None:
+        boxes = self._detect(close.rotate(degrees, Image.Resampling.BILINEAR))
+        return next((box for box in boxes if box.holds(_MIDDLE)), None)
 
     def _detect(self, image: Image.Image) -> list[Box]:
         """Each face with its five points, the surest first."""
@@ -106,6 +135,12 @@ class YuNet:
             score = float(scores[rows[0]])
             found.append(Box(*edges[rows[0]].tolist())._replace(score=score, points=tuple(mean)))
         return found
+
+
+def _lean(points: tuple[complex, ...]) -> float:
+    """The degrees by which a face leans clockwise. YuNet's points show only a part of that."""
+    turn = np.vdot(FIVE_POINTS - FIVE_POINTS.mean(), points)
+    return float(np.clip(np.angle(turn, deg=True) / _SHOWN_LEAN, -30, 30))
 
 
 def _magnified(points: tuple[complex, ...], scale: float) -> np.ndarray:
