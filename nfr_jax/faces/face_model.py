@@ -12,7 +12,7 @@ from nfr_jax.atomic import PathLike
 from nfr_jax.errors import InputError, reading, unknown
 from nfr_jax.faces.settings import extractor_config, resolve
 
-MAX_FILE_BYTES = 2**28
+MAX_FILE_BYTES = 2**29
 
 PhotoLike = PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray
 

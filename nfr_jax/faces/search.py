@@ -74,14 +74,18 @@ class _Search:
         image = view(detector.side)
         side = max(image.size)
         scales = [scale for scale in detector.scales(side) if round(scale * side) <= limit]
-        if found := self._sight(image, view, scales, 0):
+        found = self._sight(image, view, scales, 0)
+        if found and (found.face.score >= detector.fair or not _fills(found.boxes[0], image)):
             return found
         for padded in _padded(image):
             sizes = [height / padded.height for height in _PADDED_HEIGHTS]
-            if found := self._sight(padded, None, sizes, detector.fair):
-                return found
-        if limit <= _TURNED_SIDE:
-            return None
+            if crop := self._sight(padded, None, sizes, detector.fair):
+                if not found:
+                    return crop
+                # The padded copy only vouches for the face: stored models expect its own points.
+                return found._replace(face=dataclasses.replace(found.face, score=crop.face.score))
+        if found or limit <= _TURNED_SIDE:
+            return found
         image = view(FULL_SIDE)
         scale = detector.last_scale(max(image.size))
         if not round(scales[-1] * side) < round(scale * max(image.size)) <= limit:
@@ -114,6 +118,10 @@ class _Search:
                 main = main._replace(score=max(scores), points=())
         face = self.detector.mark(image, main, view)
         return face and Sighting(face, boxes, count, centre, side)
+
+
+def _fills(box: Box, image: Image.Image) -> bool:
+    return 2 * box.width > max(image.size)
 
 
 def _turned(view: View, turn: Image.Transpose, side: int) -> Image.Image:
