@@ -57,7 +57,10 @@ def choose(found: list[Candidate], named: str, path: Path) -> Candidate:
 def parse(batch: pa.RecordBatch, names: list[str]) -> np.ndarray:
     """The (n, d) values of one column per dimension, or of a column of lists or printed arrays."""
     if len(names) != 1 or names in BARE:
-        return np.array([_floats(batch[name], 1, name) for name in names]).reshape(-1, len(batch)).T
+        columns = np.empty((len(names), len(batch)), np.float32)
+        for column, name in zip(columns, names, strict=True):
+            column[:] = _floats(batch[name], 1, name)
+        return columns.T
     cells = getattr(batch[names[0]], "storage", batch[names[0]])  # what an extension type wraps
     if not pa.types.is_nested(cells.type):
         cells = pc.cast(cells, pa.large_string())
