@@ -72,10 +72,10 @@ def run(folder, kills):
     before = {f"person {n}": os.urandom(1024) for n in range(PEOPLE)}
     change = {f"person {n}": os.urandom(1024) for n in range(PEOPLE // 2, 2 * PEOPLE)}
     write_first_format(folder / "clear", before)
-    Store(folder / "sealed", ModelKey.of(model)).put([list(before.items())])
+    Store(folder / "sealed", ModelKey.of(model)).put([before])
 
     def enrol():
-        Store(path, ModelKey.of(model)).put([list(change.items())], "replace")
+        Store(path, ModelKey.of(model)).put([change], "replace")
 
     def rotate():
         nfr_jax.Gallery(path, model).rotate(rotated)

@@ -36,7 +36,7 @@ from nfr_jax.gallery.sealing import ModelKey
 from nfr_jax.gallery.store import Store
 store, name, size = Store(Path(sys.argv[1]), ModelKey(b"secret")), sys.argv[2], int(sys.argv[3])
 for batch in range(int(sys.argv[4])):
-    store.put([[(f"{name}/{batch}/{n}", os.urandom(1024)) for n in range(size)]])
+    store.put([{f"{name}/{batch}/{n}": os.urandom(1024) for n in range(size)}])
     print(batch, flush=True)
 """
 # Dies with part of a transaction in the file: our own, or that of another program.
@@ -46,7 +46,7 @@ from pathlib import Path
 from nfr_jax.gallery.sealing import ModelKey
 from nfr_jax.gallery.store import Store
 def batches():
-    yield [(str(n), bytes(1024)) for n in range(4000)]
+    yield {str(n): bytes(1024) for n in range(4000)}
     os.kill(os.getpid(), 9)
 if sys.argv[2] == "ours":
     Store(Path(sys.argv[1]), ModelKey(b"secret")).put(batches(), "replace")
@@ -74,7 +74,7 @@ def made_up(names, size=1024):
 
 def filled(path, templates, key=KEY):
     store = Store(path, key)
-    store.put([list(templates.items())], "replace")
+    store.put([templates], "replace")
     return store
 
 
@@ -151,7 +151,7 @@ def test_the_first_write_seals_a_gallery_of_format_1(tmp_path):
     del people["7"]
     before = path.read_bytes()
     with refused("already_enrolled"):
-        store.put([list(made_up("8").items())])
+        store.put([made_up("8")])
     assert (contents(store), path.read_bytes()) == (people, before)
     filled(path, new := made_up("ab"), OLD_KEY)
     assert contents(store) == people | new
@@ -179,7 +179,7 @@ def test_every_name_of_format_1_can_be_reached(sealed, tmp_path):
     write_first_format(path := tmp_path / "g", people)
     store = Store(path, OLD_KEY)
     if sealed:
-        assert store.put([list((new := made_up(["Zoë"])).items())], "replace") == (0, ["Zoë"])
+        assert store.put([(new := made_up(["Zoë"]))], "replace") == (0, ["Zoë"])
         people[zoe] = new["Zoë"]
     assert [store.get(name) for name in people] == list(people.items())
     assert store.get("Zoë") == (zoe, people[zoe])

@@ -6,20 +6,23 @@ which puts the old one at the journal's start, and the new one ends in the journ
 """
 
 import contextlib
+import itertools
 import os
 import sqlite3
 import urllib.parse
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
 from nfr_jax.atomic import GALLERY_MARK
 from nfr_jax.errors import InputError, brief
+from nfr_jax.parallel import spans
 
 FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(GALLERY_MARK)
 WAIT_SECONDS = 300  # for another writer
 PAGE_BYTES = 16384
+INSERTED_ROWS = 1024
 REVISION_PAGE = 2  # that of the first table
 
 # Both formats have these tables.
@@ -95,6 +98,14 @@ def check_pages(db: sqlite3.Connection) -> None:
     """Reads the whole file, and refuses any fault in its structure."""
     if db.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
         raise Damage("it fails SQLite's integrity check")
+
+
+def insert(db: sqlite3.Connection, table: str, slots: Sequence[int], values: Sequence) -> None:
+    """Adds rows, many per statement: SQLite then works for long without Python's lock."""
+    for rows in spans(len(slots), INSERTED_ROWS):
+        marks = ", ".join(["(?, ?)"] * (rows.stop - rows.start))
+        cells = itertools.chain.from_iterable(zip(slots[rows], values[rows], strict=True))
+        db.execute(f"INSERT OR FAIL INTO {table} VALUES {marks}", list(cells))
 
 
 def uri(path: PurePath) -> str:

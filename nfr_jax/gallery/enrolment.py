@@ -10,7 +10,7 @@ from nfr_jax.core.vectors import unit
 from nfr_jax.model.negative import NegativeModel
 from nfr_jax.parallel import spans
 
-BATCH = 4096  # people
+BATCH = 3072  # people; under 32 MB of templates, past which each batch would take fresh pages
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from nfr_jax.gallery.enrolment import People
 from nfr_jax.gallery.screening import OTHERS, Screen
 from nfr_jax.gallery.sealing import ModelKey
 from nfr_jax.gallery.search import Found, Loaded, search_file
-from nfr_jax.gallery.store import Record, Store
+from nfr_jax.gallery.store import Store
 from nfr_jax.gallery.thresholds import Threshold
 from nfr_jax.matching.index import PackedIndex
 from nfr_jax.model import model_file
@@ -240,10 +241,15 @@ class Gallery:
         references = np.vstack([self.model.negate(probes), self._unpacked(stored)])
         self._screen.check_newcomers(nhd(probes[:, None], references))
 
-    def _records(self, faces: np.ndarray, people: People) -> Iterator[list[Record]]:
-        for names, templates in people.templates(self.model, faces):
-            packed = map(np.ndarray.tobytes, self.model.layout.pack(templates))
-            yield list(zip(names.tolist(), packed, strict=True))
+    def _records(self, faces: np.ndarray, people: People) -> Iterator[dict[str, bytes]]:
+        """Batches of templates. Each is made while the one before it is being stored."""
+        layout, batches = self.model.layout, people.templates(self.model, faces)
+        packed = ((names, layout.pack(templates)) for names, templates in batches)
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(next, packed, None)
+            while batch := coming.result():
+                coming, (names, rows) = pool.submit(next, packed, None), batch
+                yield dict(zip(names.tolist(), map(np.ndarray.tobytes, rows), strict=True))
 
     def _stacked(self, templates: list[bytes]) -> np.ndarray:
         return np.frombuffer(b"".join(templates), np.uint8).reshape(-1, *self.model.layout.shape)

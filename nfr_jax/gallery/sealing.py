@@ -4,6 +4,7 @@ import dataclasses
 import hmac
 import os
 import zlib
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Self
 
 from cryptography.exceptions import InvalidTag
@@ -31,10 +32,14 @@ class Seal:
         derived = HKDF(SHA256(), 48, salt.encode(), b"nfr-jax gallery 2").derive(secret)
         self.salt, self.check, self._cipher = salt, derived[32:].hex(), AESGCM(derived[:32])
 
-    def close(self, subject: str, template: bytes) -> bytes:
-        """The record of a template, which opens under this subject alone."""
-        nonce = os.urandom(NONCE_BYTES)
-        return nonce + self._cipher.encrypt(nonce, template, subject.encode())
+    def close(self, subjects: Sequence[str], templates: Iterable[bytes]) -> list[bytes]:
+        """The record of each template, which opens under its own subject alone."""
+        encrypt, draws = self._cipher.encrypt, os.urandom(NONCE_BYTES * len(subjects))
+        nonces = (draws[at : at + NONCE_BYTES] for at in range(0, len(draws), NONCE_BYTES))
+        return [
+            nonce + encrypt(nonce, template, subject.encode())
+            for nonce, subject, template in zip(nonces, subjects, templates, strict=True)
+        ]
 
     def open(self, subject: str, record: bytes) -> bytes | None:
         """The template, or None if the record was changed or moved."""

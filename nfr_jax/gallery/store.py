@@ -5,12 +5,13 @@ SQLite moves records between pages when some are deleted, and can leave copies b
 place, and a removed person's slot is zeroed and used again.
 """
 
+import bisect
 import contextlib
 import dataclasses
 import itertools
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:  # `list` and `remove` start faster without the cipher
     from nfr_jax.gallery.sealing import ModelKey, Seal
 
 RECORDS = "SELECT subject, template FROM people NOT INDEXED LEFT JOIN templates USING (slot)"
+OVERWRITE = "UPDATE templates SET template = ? WHERE slot = ?"
 RESEALED_SLOTS = 256  # at a time
 
 Record = tuple[str, bytes]
@@ -102,10 +104,10 @@ class Store:
 
     def put(
         self,
-        batches: Iterable[Sequence[Record]],
+        batches: Iterable[Mapping[str, bytes]],
         known: Literal["refuse", "replace", "skip"] = "refuse",
     ) -> tuple[int, list[str]]:
-        """Stores all records or none. Their subjects must be plain and distinct.
+        """Stores batches of templates by subject, all or none. Subjects must be plain.
 
         Returns:
             How many people were new, and the subjects who were `known`.
@@ -121,24 +123,24 @@ class Store:
                 raise Damage("a vacant slot lies outside it")
             unused = itertools.chain(vacant, itertools.count(last + 1))
             for batch in batches:
-                found = file.roster.find([subject for subject, _ in batch])
+                found = file.roster.find(list(batch))
                 if found and known == "refuse":
                     raise InputError(
                         f"{min(found)!r} is already enrolled, so nobody was added. Ask to replace "
                         "known people (--replace), or to skip them (--skip-existing).",
                         "already_enrolled",
                     )
-                new = [(next(unused), *record) for record in batch if record[0] not in found]
-                db.executemany("INSERT INTO people VALUES (?, ?)", (row[:2] for row in new))
-                old = [(*found[name][::-1], template) for name, template in batch if name in found]
-                db.executemany(
-                    "INSERT INTO templates VALUES (?, ?) "
-                    "ON CONFLICT (slot) DO UPDATE SET template = excluded.template",
-                    [
-                        (slot, file.seal.close(name, template))
-                        for slot, name, template in (new + old if known == "replace" else new)
-                    ],
-                )
+                new = [name for name in batch if name not in found]
+                slots = list(itertools.islice(unused, len(new)))
+                database.insert(db, "people", slots, new)
+                records = file.seal.close(new, map(batch.__getitem__, new))
+                reused = bisect.bisect(slots, last)
+                db.executemany(OVERWRITE, zip(records[:reused], slots[:reused], strict=True))
+                database.insert(db, "templates", slots[reused:], records[reused:])
+                if found and known == "replace":
+                    stored, places = zip(*found.values(), strict=True)
+                    records = file.seal.close(stored, map(batch.__getitem__, found))
+                    db.executemany(OVERWRITE, zip(records, places, strict=True))
                 added += len(new)
                 met += found
             db.execute("DELETE FROM vacant WHERE slot < ?", (next(unused),))
@@ -227,12 +229,11 @@ def _resealed(file: _Open, seal: "Seal") -> _Open:
     query = "SELECT slot, subject, template FROM old LEFT JOIN people USING (slot) ORDER BY slot"
     while rows := db.execute(f"{query} LIMIT {RESEALED_SLOTS}").fetchall():
         db.execute("DELETE FROM old WHERE slot <= ?", (rows[-1][0],))
-        records = [
-            (slot, blank if name is None else seal.close(name, file.template(name, record)))
-            for slot, name, record in rows
-        ]
-        db.executemany("INSERT INTO templates VALUES (?, ?)", records)
-        moved += sum(name is not None for _, name, _ in rows)
+        clear = {name: file.template(name, record) for _, name, record in rows if name is not None}
+        sealed = dict(zip(clear, seal.close(list(clear), clear.values()), strict=True))
+        slots, names, _ = zip(*rows, strict=True)
+        database.insert(db, "templates", slots, [sealed.get(name, blank) for name in names])
+        moved += len(sealed)
     if moved != file.roster.count():
         raise Damage("somebody has no record")
     db.execute("DROP TABLE old")
