@@ -36,11 +36,16 @@ def write_first_format(path, templates):
             db.execute("INSERT INTO templates VALUES (?, ?)", (slot, template + checksum))
 
 
+def everybody(store):
+    """Every template by subject."""
+    with store.scan() as (_, _, batches):
+        return {name: template for batch in batches for name, template in zip(*batch, strict=True)}
+
+
 def contents(path, model):
-    """Every template by subject, or None if the gallery is another model's."""
+    """The same, or None if the gallery is another model's."""
     try:
-        with Store(path, ModelKey.of(model)).scan() as (_, _, records):
-            return dict(records)
+        return everybody(Store(path, ModelKey.of(model)))
     except nfr_jax.InputError as error:
         if error.code != "wrong_model":
             raise

@@ -73,11 +73,17 @@ def test_verify_and_identify(gallery, people):
 
 @pytest.mark.parametrize("top", [1, 9, 50])
 def test_a_search_in_blocks_finds_the_same(top, gallery, path, model, people, monkeypatch):
-    monkeypatch.setattr("nfr_jax.gallery.search.BLOCK_BYTES", 7 * 256)
+    monkeypatch.setattr("nfr_jax.gallery.search.BLOCK_BYTES", 32 * 256)
+    gallery.enroll(people.embeddings[80:400], people.subjects[80:400])
     faces, uncached = people.embeddings[:100:3], Gallery(path, model, cache=False)
     assert uncached.identify(faces, top) == gallery.identify(faces, top)
-    for subject in gallery.subjects():
-        gallery.remove(subject)
+
+
+def test_an_empty_gallery_knows_nobody(model, people, tmp_path):
+    gallery, faces = Gallery(tmp_path / "g", model), people.embeddings
+    gallery.enroll(faces[0], "a")
+    gallery.remove("a")
+    uncached = Gallery(tmp_path / "g", model, cache=False)
     assert (
         uncached.identify(faces[0])[0].candidates == gallery.identify(faces[0])[0].candidates == ()
     )

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nfr_jax
-from benchmarks.kills import FIRST, write_first_format
+from benchmarks.kills import FIRST, everybody, write_first_format
 from nfr_jax import InputError
 from nfr_jax.atomic import atomic_write
 from nfr_jax.gallery import database
@@ -78,11 +78,6 @@ def filled(path, templates, key=KEY):
     return store
 
 
-def contents(store):
-    with store.scan() as (_, _, records):
-        return dict(records)
-
-
 def sql(path, statement, *values):
     with contextlib.closing(sqlite3.connect(path)) as db, db:
         return db.execute(statement, values).fetchall()
@@ -121,7 +116,7 @@ def test_old_bytes_leave_the_file_and_current_ones_stay(tmp_path_factory, steps,
         for name in current.keys() & names[: 6 * (step == "remove")]:
             store.remove(name)
             del current[name]
-    assert contents(store) == current
+    assert everybody(store) == current
     assert not any_left([*ever - set(records(path).values()), *current.values()], path.parent)
 
 
@@ -136,12 +131,12 @@ def test_a_changed_moved_or_planted_record_is_refused(tmp_path):
             store.get(name)
     assert store.get("e") == ("e", people["e"])
     assert store.latest(5) == [people["e"]]
-    for call in (lambda: contents(store), lambda: store.rekey(KEY)):
+    for call in (lambda: everybody(store), lambda: store.rekey(KEY)):
         with refused("damaged"):
             call()
     for name in "abcd":
         Store(path).remove(name)
-    assert contents(store) == {"e": people["e"]}
+    assert everybody(store) == {"e": people["e"]}
 
 
 def test_the_first_write_seals_a_gallery_of_format_1(tmp_path):
@@ -152,9 +147,9 @@ def test_the_first_write_seals_a_gallery_of_format_1(tmp_path):
     before = path.read_bytes()
     with refused("already_enrolled"):
         store.put([made_up("8")])
-    assert (contents(store), path.read_bytes()) == (people, before)
+    assert (everybody(store), path.read_bytes()) == (people, before)
     filled(path, new := made_up("ab"), OLD_KEY)
-    assert contents(store) == people | new
+    assert everybody(store) == people | new
     assert not any_left([*clear, OLD_MODEL.fingerprint.encode()], tmp_path)
     assert sql(path, "PRAGMA user_version") == [(2,)]
     assert path.stat().st_size < 1.2 * size
@@ -165,11 +160,11 @@ def test_a_rotated_model_takes_no_clear_gallery(tmp_path):
     gallery = nfr_jax.Gallery(path, OLD_MODEL)
     gallery.rotate(tmp_path / "new")
     store = Store(path, ModelKey.of(nfr_jax.load(tmp_path / "new")))
-    assert contents(store) == people
+    assert everybody(store) == people
     assert gallery.subjects() == ["a", "b"]
     write_first_format(path, made_up(["intruder"]))
     with refused("wrong_model"):
-        contents(store)
+        everybody(store)
 
 
 @pytest.mark.parametrize("sealed", [False, True])
@@ -234,16 +229,16 @@ def test_a_flipped_bit_is_refused_or_changes_no_answer(version, tmp_path, monkey
 
     def added():
         store.put([dict.fromkeys("ab", people[first])])
-        return contents(store)
+        return everybody(store)
 
     def removed():
         path.write_bytes(damaged)
         Store(path).remove(last)
-        return contents(store)
+        return everybody(store)
 
     questions = [
         (Store(path).subjects, sorted(people)),
-        (lambda: contents(store), people),
+        (lambda: everybody(store), people),
         (lambda: store.get(first), (first, people[first])),
         (lambda: store.known([gone, *people]), set(people)),
         (added, people | dict.fromkeys("ab", people[first])),
@@ -269,7 +264,7 @@ def test_a_dead_writers_journal_is_replayed_into_its_own_gallery(whose, tmp_path
     before = path.read_bytes()
     kill_a_writer(path, whose)
     assert path.read_bytes() != before
-    assert contents(store) == people
+    assert everybody(store) == people
 
 
 @pytest.mark.parametrize("successor", ["new", "older", "same", "sibling", "other", "format 1"])
@@ -290,7 +285,7 @@ def test_a_dead_writers_journal_stays_out_of_the_next_file(successor, tmp_path):
         filled(path, people.setdefault("new", made_up("n")))
     else:
         shutil.copyfile(tmp_path / successor, path)
-    assert contents(Store(path, OLD_KEY if successor == "format 1" else KEY)) == people[successor]
+    assert everybody(Store(path, OLD_KEY if successor == "format 1" else KEY)) == people[successor]
     assert not Path(f"{path}-journal").exists()
 
 
@@ -315,12 +310,12 @@ def test_two_writers_and_a_backup_at_once_lose_nothing(tmp_path):
     for number in range(3):
         writers[0].stdout.readline()
         count = store.backup(copy := tmp_path / f"copy {number}")
-        assert len(contents(Store(copy, KEY))) == count > 50 * number
+        assert len(everybody(Store(copy, KEY))) == count > 50 * number
         assert count % 50 == 0
     for writer in writers:
         writer.communicate()
         assert writer.returncode == 0
-    assert len(contents(store)) == 2000
+    assert len(everybody(store)) == 2000
 
 
 def test_no_hard_links_are_needed(tmp_path, monkeypatch):

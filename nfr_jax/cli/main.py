@@ -66,11 +66,11 @@ def _dispatch(args: list[str]) -> int:
         return 0
     values = _parse(name, VERBS[name], args)
     output = "model" if name == "fit" else "output"
-    inputs = [values[flag].value for flag in INPUTS if flag in values and flag != output]
+    inputs = [getattr(values, flag) for flag in INPUTS if flag in values and flag != output]
     settings = _texts(values.config.to_dict()) if "config" in values else ()
     with protecting(*inputs, *settings):
         if output in values:  # these two verbs say for themselves what a model there means
-            check_output(values[output].value, *inputs, replace_model=name in ("fit", "rotate"))
+            check_output(getattr(values, output), *inputs, replace_model=name in ("fit", "rotate"))
         outcome = VERBS[name].function()(values)
     if text := json.dumps(outcome.data) if values.json else outcome.text:
         print(text, flush=True)

@@ -47,8 +47,8 @@ def agreeing(
 def _comparison(model: NegativeModel, profile: Profile) -> tuple[Callable, float]:
     """Embeddings tell people apart better than templates, which have had things taken out."""
     if profile:
-        cut = np.clip(DEVIATIONS * profile["spread"], *CUT_RANGE)
-        return lambda faces: unit(faces) - profile["mean"], float(cut)
+        cut = float(np.clip(DEVIATIONS * profile["spread"], *CUT_RANGE))
+        return lambda faces: unit(faces) - profile["mean"], cut
     bins = model.layout.bins
     codes, cut = np.eye(bins, dtype=np.float32) - 1 / bins, TEMPLATE_AGREEMENT / bins
     if model.calibration:  # the cosine of such codes is 1 - k (1 - NHD), by equation 4

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from nfr_jax.gallery.store import Record, Store
+from nfr_jax.gallery.store import SCANNED_PEOPLE, Batch, Store
 from nfr_jax.matching.index import PackedIndex, best_first
 from nfr_jax.matching.packing import Layout
 
@@ -30,8 +30,8 @@ class Loaded:
     def read(cls, store: Store, layout: Layout) -> Self:
         """Reads the whole file."""
         subjects: list[str] = []
-        with store.scan() as (revision, count, records):
-            packed = _filled(layout.empty(count), records, subjects)
+        with store.scan() as (revision, count, batches):
+            packed = _filled(layout.empty(count), batches, subjects)
         return cls(revision, subjects, PackedIndex(layout, packed))
 
     def search(self, probes: np.ndarray, top: int) -> Found:
@@ -41,10 +41,11 @@ class Loaded:
 
 def search_file(store: Store, layout: Layout, probes: np.ndarray, top: int) -> Found:
     """`Loaded.search` a block at a time. For one search, that is quicker than filling memory."""
-    block, subjects = layout.empty(BLOCK_BYTES // math.prod(layout.shape)), list[str]()
+    size = BLOCK_BYTES // (SCANNED_PEOPLE * math.prod(layout.shape))  # in batches
+    block, subjects = layout.empty(size * SCANNED_PEOPLE), list[str]()
     scores, positions = PackedIndex(layout, block[:0]).search(probes, top)
-    with store.scan() as (_, _, records):
-        while len(packed := _filled(block, itertools.islice(records, len(block)), subjects)):
+    with store.scan() as (_, _, batches):
+        while len(packed := _filled(block, itertools.islice(batches, size), subjects)):
             found, places = PackedIndex(layout, packed).search(probes, top)
             places += len(subjects) - len(packed)
             scores, positions = best_first(
@@ -53,10 +54,11 @@ def search_file(store: Store, layout: Layout, probes: np.ndarray, top: int) -> F
     return subjects, scores, positions
 
 
-def _filled(packed: np.ndarray, records: Iterator[Record], subjects: list[str]) -> np.ndarray:
-    """The part of `packed` that the records fill. Their subjects are appended."""
+def _filled(packed: np.ndarray, batches: Iterator[Batch], subjects: list[str]) -> np.ndarray:
+    """The part of `packed` that the batches fill. Their subjects are appended."""
     room, start, before = packed.reshape(-1).data, 0, len(subjects)
-    for subject, template in records:
-        room[start : (start := start + len(template))] = template
-        subjects.append(subject)
+    for names, templates in batches:
+        joined = b"".join(templates)
+        room[start : (start := start + len(joined))] = joined
+        subjects += names
     return packed[: len(subjects) - before]

@@ -26,9 +26,10 @@ if TYPE_CHECKING:  # `list` and `remove` start faster without the cipher
 
 RECORDS = "SELECT subject, template FROM people NOT INDEXED LEFT JOIN templates USING (slot)"
 OVERWRITE = "UPDATE templates SET template = ? WHERE slot = ?"
+SCANNED_PEOPLE = 32  # at a time, which stay in cache
 RESEALED_SLOTS = 256  # at a time
 
-Record = tuple[str, bytes]
+Batch = tuple[Sequence[str], list[bytes]]  # subjects, and their templates
 
 
 @dataclasses.dataclass
@@ -40,10 +41,12 @@ class _Open:
     seal: Any
     plain: bool
 
-    def template(self, subject: str, record: bytes) -> bytes:
-        if (template := self.seal.open(subject, record)) is None:
+    def templates(self, subjects: Sequence[str], records: Sequence[bytes]) -> list[bytes]:
+        templates = list(map(self.seal.open, subjects, records))
+        if not all(templates):
+            subject = subjects[[*map(bool, templates)].index(False)]
             raise Damage(f"the record of {subject!r} was changed or moved")
-        return template
+        return templates
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,12 +71,12 @@ class Store:
         with self._transaction() as file:
             return set(file.roster.find(subjects))
 
-    def get(self, subject: str) -> Record:
+    def get(self, subject: str) -> tuple[str, bytes]:
         """One person's name as it is stored, and their template."""
         with self._transaction() as file:
             name, slot = self._find(file, subject)
             query = "SELECT (SELECT template FROM templates WHERE slot = ?)"
-            return name, file.template(name, file.db.execute(query, (slot,)).fetchone()[0])
+            return name, file.templates([name], file.db.execute(query, (slot,)).fetchone())[0]
 
     def latest(self, count: int) -> list[bytes]:
         """The templates in the last `count` slots in use, less any that do not open."""
@@ -87,20 +90,22 @@ class Store:
             return database.revision(file.db)
 
     @contextlib.contextmanager
-    def scan(self) -> Iterator[tuple[str, int, Iterator[Record]]]:
-        """The revision, the number of people, and everybody's record."""
+    def scan(self) -> Iterator[tuple[str, int, Iterator[Batch]]]:
+        """The revision, the number of people, and everybody in batches of `SCANNED_PEOPLE`."""
         with self._transaction() as file:
             count = file.roster.count()
 
-            def records() -> Iterator[Record]:
-                rows, seen = file.db.execute(RECORDS), set()
-                for subject, record in itertools.islice(rows, count):
-                    yield subject, file.template(subject, record)
-                    seen.add(subject)
-                if len(seen) != count or rows.fetchone():
+            def batches() -> Iterator[Batch]:
+                cursor, seen, total = file.db.execute(RECORDS), set[str](), 0
+                while (rows := cursor.fetchmany(SCANNED_PEOPLE)) and total + len(rows) <= count:
+                    subjects, records = zip(*rows, strict=True)
+                    yield subjects, file.templates(subjects, records)
+                    seen.update(subjects)
+                    total += len(rows)
+                if rows or len(seen) != count:
                     raise Damage(DISAGREE)
 
-            yield database.revision(file.db), count, records()
+            yield database.revision(file.db), count, batches()
 
     def put(
         self,
@@ -114,7 +119,7 @@ class Store:
         """
         assert self.key is not None
         database.create(self.path, _header(self.key.new_seal(), plain=True))
-        added, met = 0, []
+        added, met = 0, list[str]()
         with self._transaction(write=True) as file:
             db = file.db
             (last,) = db.execute("SELECT coalesce(max(slot), 0) FROM templates").fetchone()
@@ -229,8 +234,9 @@ def _resealed(file: _Open, seal: "Seal") -> _Open:
     query = "SELECT slot, subject, template FROM old LEFT JOIN people USING (slot) ORDER BY slot"
     while rows := db.execute(f"{query} LIMIT {RESEALED_SLOTS}").fetchall():
         db.execute("DELETE FROM old WHERE slot <= ?", (rows[-1][0],))
-        clear = {name: file.template(name, record) for _, name, record in rows if name is not None}
-        sealed = dict(zip(clear, seal.close(list(clear), clear.values()), strict=True))
+        records = {name: record for _, name, record in rows if name is not None}
+        clear = file.templates(list(records), list(records.values()))
+        sealed = dict(zip(records, seal.close(list(records), clear), strict=True))
         slots, names, _ = zip(*rows, strict=True)
         database.insert(db, "templates", slots, [sealed.get(name, blank) for name in names])
         moved += len(sealed)

@@ -26,7 +26,7 @@ def enroll(flags: FlagValues) -> Reply:
         data.embeddings,
         flags.subject or data.subjects,
         replace=flags.replace,
-        skip_existing=flags["skip-existing"].value,
+        skip_existing=getattr(flags, "skip-existing"),
         extractor=data.extractor,
     )
     left_out = [_name(data, row) for row in done.left_out]
