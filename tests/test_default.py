@@ -86,6 +86,16 @@ def test_nobody_is_scored_by_a_model_that_saw_them(fitted, people, monkeypatch):
         assert not part & set(rest.subjects) and len(set(some(rest, 99).subjects)) >= 15
 
 
+def test_the_few_people_that_it_was_fitted_on_do_not_match_each_other(real_data):
+    data = nfr_jax.read_embeddings(real_data / "lfw_dlib128.npz")
+    own, spreads = some(data, 40), []
+    model = nfr_jax.fit(own.embeddings, own.subjects, seed=0, steps=400, length=2048)
+    for faces in (own, some(data, 200, seed=1)):
+        scores = model.scores(model.probe(faces.embeddings), model.reference(faces.embeddings))
+        spreads.append(scores[faces.subjects[:, None] != faces.subjects].std())
+    assert spreads[0] < 1.1 * spreads[1]
+
+
 def test_thresholds_from_forty_people_hold_on_lfw(real_data):
     data = nfr_jax.read_embeddings(real_data / "lfw_dlib128.npz")
     unseen, ratios = data.take(photo_counts(data.subjects) == 1).embeddings[:1500], []

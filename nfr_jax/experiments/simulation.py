@@ -55,7 +55,9 @@ def run(config: ConfigDict, workdir: Path) -> SimulationResults:
     sizes = gallery_sizes(settings)
     rng = derived_rng(config.seed, "population")
     if config.data.path:
-        generator = generated.fitted(rng, load_dataset(config))
+        if not (faces := load_dataset(config)).has_identities:
+            raise InputError("Generating people like yours needs data with identities.")
+        generator = generated.fitted(rng, faces)
     else:
         generator = generated.made_up(rng, config.synthetic.width, config.synthetic.noise)
     train = generator.sample(rng, config.synthetic.people, config.synthetic.images)

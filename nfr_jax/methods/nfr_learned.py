@@ -73,7 +73,7 @@ def _check_face_model(data: Dataset, population: Population) -> None:
         cause = f"its embeddings have {population.width} values, and these have {width}"
     elif len({data.extractor, population.extractor} - {""}) > 1:
         cause = f"its extractor is {population.extractor!r}, and theirs is {data.extractor!r}"
-    elif not looks_like(population, data.embeddings):
+    elif not (data.extractor and population.extractor or looks_like(population, data.embeddings)):
         cause = "these embeddings are distributed quite unlike it"
     else:
         return

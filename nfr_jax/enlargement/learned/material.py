@@ -28,6 +28,9 @@ OWN_RECOGNITION = 0.9  # the share of the adapted cells in the recognition loss
 CONTRASTS = 48
 OWN_CONTRASTS = 8
 OWN_PRIOR = 400  # own people at which what is learnt from them gets half its full weight
+# The leak among the own people starts to count at the first trust, and counts fully at the second.
+# Training would cheat on fewer by making them all alike, and they would then match each other.
+OWN_LEAK_TRUSTS = (0.35, 0.6)
 TELLING_AXES = 6
 TELLING_WEIGHT = 0.5
 
@@ -90,6 +93,7 @@ def prepare(
     sides = [groups.differences(side.mix, tables, pairs=True) for side in (given, adapted)]
     contrasts = np.block([[sides[0], 0 * sides[0]], [0 * sides[1], sides[1]]]) / np.sqrt(2 * drawn)
     trust = own_trust(people)
+    own_weight = trust * np.interp(trust, OWN_LEAK_TRUSTS, (0, 1))
     own_contrasts, own_chances = _own_contrasts(chances, mean_weights(people), tables)
     arrays = (
         both.means,
@@ -101,7 +105,7 @@ def prepare(
         _telling_axes(adapted, tables) * np.sqrt(TELLING_WEIGHT * trust),
         # One shape for any number of people, so that one compilation serves them all.
         np.resize(rows, (MAX_ROWS, rows.shape[1])),
-        np.resize(own_contrasts * np.sqrt(trust), (MAX_ROWS, OWN_CONTRASTS)),
+        np.resize(own_contrasts * np.sqrt(own_weight), (MAX_ROWS, OWN_CONTRASTS)),
     )
     halfway = (array.reshape(2, -1, *array.shape[1:]).mean(0) for array in both[1:])
     return Course(
