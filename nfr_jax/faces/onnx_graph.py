@@ -54,7 +54,7 @@ def without_prelu(path: Path) -> Path | bytes:
     """The same function with each PRelu as convolutions, or `path` if that would not be faster.
 
     On x86, onnxruntime convolves in a layout of its own, and converts to and from it around every
-    PRelu. That is two thirds of MobileFaceNet's time. With slopes a, PRelu(x) = ax + (1-a)Relu(x).
+    PRelu. That is two thirds of MobileFaceNet's time. With slopes a, PRelu(x) = x + (1-a)Relu(-x).
     """
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return path
@@ -80,16 +80,23 @@ def without_prelu(path: Path) -> Path | bytes:
 
 
 def _as_convolutions(prelu: onnx.NodeProto, slopes: np.ndarray) -> list[onnx.NodeProto]:
+    """onnxruntime fuses the Relu and the Add, each with the convolution before it."""
     x, y = prelu.input[0], prelu.output[0]
-    nodes = [helper.make_node("Relu", [x], [f"{y}/relu"])]
-    for name, source, factors in ((f"{y}/a", f"{y}/relu", 1 - slopes), (f"{y}/b", x, slopes)):
-        nodes += [
-            helper.make_node("Constant", [], [f"{name}/w"], value=numpy_helper.from_array(factors)),
-            helper.make_node(
-                "Conv", [source, f"{name}/w"], [name], group=len(slopes), kernel_shape=[1, 1]
-            ),
-        ]
-    return [*nodes, helper.make_node("Add", [f"{y}/a", f"{y}/b"], [y])]
+    return [
+        *_scaling(x, -np.ones_like(slopes), f"{y}/negated"),
+        helper.make_node("Relu", [f"{y}/negated"], [f"{y}/below"]),
+        *_scaling(f"{y}/below", 1 - slopes, f"{y}/scaled"),
+        helper.make_node("Add", [f"{y}/scaled", x], [y]),
+    ]
+
+
+def _scaling(source: str, factors: np.ndarray, result: str) -> list[onnx.NodeProto]:
+    """A convolution that multiplies each channel by its factor."""
+    name, groups = f"{result}/factors", len(factors)
+    return [
+        helper.make_node("Constant", [], [name], value=numpy_helper.from_array(factors)),
+        helper.make_node("Conv", [source, name], [result], group=groups, kernel_shape=[1, 1]),
+    ]
 
 
 def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:

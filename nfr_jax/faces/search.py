@@ -25,7 +25,7 @@ class Sighting(NamedTuple):
 
     face: Face  # of the likeliest box
     boxes: list[Box]
-    count: int  # of the faces seen, which may be more than `boxes`
+    seen: int  # faces, which may be more than `boxes`
     centre: complex
     side: float  # of the copy in which they were found
 
@@ -49,7 +49,7 @@ def find_face(photo: Photo, detector: Detector, thorough: bool = False) -> tuple
                     break
     if not best:
         raise UnusableImage("shows no face that the detector finds", "no_face")
-    return best.face, choose(best.boxes, best.centre).holds(best.centre), best.count - 1
+    return best.face, choose(best.boxes, best.centre).holds(best.centre), best.seen - 1
 
 
 def choose(boxes: list[Box], centre: complex) -> Box:
@@ -117,7 +117,7 @@ class _Search:
                 scores = [box.score for box in (main, *found) if box.holds(centre)]
                 main = main._replace(score=max(scores), points=())
         face = self.detector.mark(image, main, view)
-        return face and Sighting(face, boxes, count, centre, side)
+        return Sighting(face, boxes, count, centre, side) if face else None
 
 
 def _fills(box: Box, image: Image.Image) -> bool:
@@ -138,4 +138,4 @@ def _padded(image: Image.Image) -> Iterator[Image.Image]:
         shapes.append(small.resize((math.ceil(small.width * _FACE_ASPECT), small.height)))
     margin = (max(small.size) // 3,) * 2
     for shape in shapes:
-        yield Image.fromarray(np.pad(shape, (margin, margin, (0, 0)), "edge"))
+        yield Image.fromarray(np.pad(np.asarray(shape), (margin, margin, (0, 0)), "edge"))

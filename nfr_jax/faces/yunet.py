@@ -62,13 +62,12 @@ class YuNet:
         return min(1, _LAST_SIDE / side)
 
     def scan(self, image: Image.Image, scale: float) -> list[Box]:
-        return [
-            Box(*(edge / scale for edge in box[:4]))._replace(
-                score=box.score,
-                points=tuple(_magnified(box.points, 1 / scale)) if box.width > _CLEAR else (),
-            )
-            for box in self._detect(rescaled(image, scale, gap=1))
-        ]
+        found = []
+        for box in self._detect(rescaled(image, scale, gap=1)):
+            left, top, right, bottom = (edge / scale for edge in box[:4])
+            points = tuple(_magnified(box.points, 1 / scale)) if box.width > _CLEAR else ()
+            found.append(Box(left, top, right, bottom, box.score, points))
+        return found
 
     def mark(self, image: Image.Image, box: Box, view: View | None) -> Face | None:
         """Unless the scan saw the face well, looks again at a close-up of it."""
