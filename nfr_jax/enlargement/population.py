@@ -24,7 +24,7 @@ SHIPPED = {"dlib": Path(__file__).with_name("dlib_population.npz")}
 
 COMPARED_ROWS = 8192
 SPREAD_FACTOR = 4  # by which people of one face model may vary more or less than its population
-AGREEMENT = 0.4  # of variances by axis, where the population has 1 and another face model 0
+AGREEMENT = 0.11  # of variances by axis, where the population has 1 and another face model 0
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -153,7 +153,7 @@ def looks_like(population: Population, embeddings: ArrayLike) -> bool:
     if about_own_mean < total / SPREAD_FACTOR or about_centre > total * SPREAD_FACTOR:
         return False
     expected = _profile(population.spreads**2, total, population.width)
-    found = _profile(np.mean((rows @ population.axes) ** 2, axis=0), about_centre, population.width)
+    found = _profile((rows @ population.axes).var(0), about_own_mean, population.width)
     # Few faces differ in variance by axis through chance alone, which others need not share.
     real = 1 - population.width / population.counts.sum() / max(expected.var(), 1e-9)
     weights = np.log(np.maximum(expected, 0.1))

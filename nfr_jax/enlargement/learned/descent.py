@@ -55,7 +55,8 @@ def train_maps(
     The square of one batch's differences is mostly sampling error. So the gradient of |D|^2 is
     taken as 2 D . dD, with D averaged over earlier batches and only dD from the present one.
     """
-    graph, gate, weights = nnx.split(GatedEqualiser(start), nnx.PathContains("gate"), ...)
+    graph, state = nnx.split(GatedEqualiser(start))
+    gate, weights, *_ = nnx.split_state(state, nnx.PathContains("gate"), ...)
     steps = len(batches.cells)
     optimiser = optax.adam(
         lambda step: RATE * jnp.minimum((step + 1) / WARM_UP, 1) * (1 - step / steps), **MOMENTA
@@ -82,6 +83,6 @@ def train_maps(
         return (optax.apply_updates(weights, updates), moments, running), loss
 
     shapes = jax.eval_shape(measure, weights, jax.tree.map(lambda array: array[0], batches))[1]
-    state = weights, optimiser.init(weights), optax.tree.zeros_like(shapes)
-    (weights, _, _), history = jax.lax.scan(step, state, batches)
+    first = weights, optimiser.init(weights), optax.tree.zeros_like(shapes)
+    (weights, _, _), history = jax.lax.scan(step, first, batches)
     return nnx.to_pure_dict(nnx.merge_state(gate, weights)), history

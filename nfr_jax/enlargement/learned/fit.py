@@ -10,15 +10,15 @@ from scipy.special import betaincinv
 
 from nfr_jax.enlargement.learned import descent, groups
 from nfr_jax.enlargement.learned.denoising import contrasts
-from nfr_jax.enlargement.learned.losses import PAIRS, draw_pairs
+from nfr_jax.enlargement.learned.losses import draw_pairs
 from nfr_jax.enlargement.learned.material import Course, own_sample, own_trust, prepare
 from nfr_jax.enlargement.learned.modules import Gate, GatedEqualiser
 from nfr_jax.enlargement.moments import mean_weights
 from nfr_jax.enlargement.population import Population
 
-# At privacy 1, for very few own people and for very many.
-RANKS = (52, 43)
-LEAK_WEIGHTS = (0.12, 0.25)
+# At privacy 1.
+RANK = 48
+LEAK_WEIGHTS = (0.18, 0.32)  # for very few own people, and for very many
 MOST_OF_AXES = 0.75
 
 GATE_UNITS = 128
@@ -55,15 +55,13 @@ def fit_learned(
     equaliser, losses = descent.train_maps(start, material, course.batches(rng, steps), leak_weight)
 
     drawn, own = np.split(_outputs(equaliser, np.vstack([faces, rows])), [len(faces)])
-    weights = np.repeat(course.material.pair_weights[sample.cells], 2 * PAIRS)
-    means = np.average(drawn, 0, weights), mean_weights(people) @ own
     return _float32(
         {
             "centre": population.centre,
             "whitener": population.axes / population.spreads,
             "equaliser": equaliser,
-            "output_mean": (1 - trust) * means[0] + trust * means[1],
-            "output_covariance": np.cov(drawn.T, aweights=weights),
+            "output_mean": (1 - trust) * drawn.mean(0) + trust * mean_weights(people) @ own,
+            "output_covariance": np.cov(drawn.T),
             "losses": losses,
         }
     )
@@ -75,8 +73,8 @@ def dialled(privacy: float, axes: int, trust: float) -> tuple[int, float]:
     With few own people most of the leak comes from how users differ from the population. A tight
     setting would cost recognition and not remove that.
     """
-    rank, leak_weight = (np.interp(trust, (0, 1), ends) for ends in (RANKS, LEAK_WEIGHTS))
-    rank = min(rank, MOST_OF_AXES * axes) / np.sqrt(privacy)
+    leak_weight = np.interp(trust, (0, 1), LEAK_WEIGHTS)
+    rank = min(RANK, MOST_OF_AXES * axes) / np.sqrt(privacy)
     return int(np.clip(round(rank), 2, axes)), float(leak_weight * privacy**2)
 
 

@@ -5,9 +5,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from nfr_jax.core.templates import Array
+
 PAIRS = 8  # drawn from each cell of a batch
 MARGIN = 4.0  # in standard deviations of the impostor score
 SHARPNESS = 2.0
+CENTRING = 1.0  # the weight of the outputs' squared mean
 SCORE_NOISE = 0.04  # what negation adds to a cosine, at three bins and 8,192 symbols
 # Weights within the leak, where second moments of drawn faces have 1.
 MEAN_WEIGHT = 4.0  # attackers learn a mean from far fewer people than a covariance
@@ -32,9 +35,9 @@ class Material(NamedTuple):
 class Batch(NamedTuple):
     """Positions in a `Material`."""
 
-    cells: jax.Array
-    starts: jax.Array  # (2,) in `normals`
-    own: jax.Array
+    cells: Array
+    starts: Array  # (2,) in `normals`
+    own: Array
 
 
 def draw_pairs(material: Material, batch: Batch) -> jax.Array:
@@ -57,11 +60,15 @@ def recognition_loss(outputs: jax.Array, cell_weights: jax.Array) -> jax.Array:
     rank = outputs.shape[-1]
     first, second = (side.reshape(-1, rank) for side in jnp.split(outputs, 2, axis=1))
     weights = jnp.repeat(cell_weights / cell_weights.sum(), PAIRS) / PAIRS
+    # A part that all outputs share would raise impostor cosines as much as genuine ones.
+    mean = weights @ (first + second) / 2
+    first, second = first - mean, second - mean
     moment = ((first.T * weights) @ first + (second.T * weights) @ second) / 2
     # The mean squared cosine of all pairs of rows, less that of a person with themselves.
     impostor = jnp.maximum(jnp.sum(moment**2) - 0.75 * jnp.sum(weights**2), 0.5 / rank)
     separations = jnp.sum(first * second, axis=1) / jnp.sqrt(impostor + SCORE_NOISE**2)
-    return weights @ jax.nn.softplus(SHARPNESS * (MARGIN - separations)) / SHARPNESS
+    shortfall = weights @ jax.nn.softplus(SHARPNESS * (MARGIN - separations)) / SHARPNESS
+    return shortfall + CENTRING * jnp.sum(mean**2)
 
 
 def leaks(
