@@ -24,6 +24,7 @@ from nfr_jax.data.people import photo_numbers
 from nfr_jax.enlargement.learned import cells, groups, material
 from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt
 from nfr_jax.enlargement.learned.denoising import denoised
+from nfr_jax.enlargement.learned.fit import dialled
 from nfr_jax.enlargement.learned.losses import PAIRS, draw_pairs
 from nfr_jax.enlargement.learned.modules import equalise_learned
 from nfr_jax.enlargement.population import SHIPPED, as_population, looks_like, summarise
@@ -255,6 +256,13 @@ def test_few_own_people_still_give_even_bins_for_strangers(bins, model, own):
     )
     assert np.std(shares) < 0.6 * np.std(plain)
     np.testing.assert_allclose(shares.mean(0), 1 / bins, atol=0.01)
+
+
+def test_a_face_model_with_separation_to_spare_gets_a_lower_rank():
+    # Equal ratios q separate by (1 - 1/q) / sqrt(1/r + 0.056^2): 4.6 needs r = 44 at q = 3.9.
+    ranks = [dialled(1, np.full(128, ratio), 0.5)[0] for ratio in (2, 3.9, 50)]
+    assert ranks == [48, 44, 40]
+    assert dialled(4, np.full(128, 2), 0.5)[0] == 24
 
 
 def test_the_dial_trades_recognition_for_privacy(model, own, population):

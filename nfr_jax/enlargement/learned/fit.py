@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.special import betaincinv
 
+from nfr_jax.enlargement.discriminant import separation
 from nfr_jax.enlargement.learned import descent, groups
 from nfr_jax.enlargement.learned.denoising import contrasts
 from nfr_jax.enlargement.learned.losses import draw_pairs
@@ -17,7 +18,8 @@ from nfr_jax.enlargement.moments import mean_weights
 from nfr_jax.enlargement.population import Population
 
 # At privacy 1.
-RANK = 48
+RANKS = (40, 48)  # the lowest between them that separates people amply
+AMPLE_SEPARATION = 4.6
 LEAK_WEIGHTS = (0.18, 0.32)  # for very few own people, and for very many
 MOST_OF_AXES = 0.75
 
@@ -42,8 +44,9 @@ def fit_learned(
     """The float32 arrays that `equalise_learned` and `output_edges` take, and each step's loss."""
     chosen, people = own_sample(rng, subjects)
     rows, trust = population.coordinates(embeddings[chosen]), own_trust(people)
-    rank, leak_weight = dialled(privacy, rows.shape[1], trust)
     course = prepare(rng, population, rows, people)
+    ratios = eigh(course.pooled, course.within, eigvals_only=True)[::-1]
+    rank, leak_weight = dialled(privacy, ratios, trust)
     material = jax.device_put(course.material)
 
     gate_batches = course.batches(rng, min(steps, GATE_STEPS))
@@ -67,15 +70,20 @@ def fit_learned(
     )
 
 
-def dialled(privacy: float, axes: int, trust: float) -> tuple[int, float]:
+def dialled(privacy: float, ratios: np.ndarray, trust: float) -> tuple[int, float]:
     """The rank of the equaliser's output, and the weight of the leak in its loss.
+
+    `ratios` has each axis's variance over that within a person, largest first. A face model with
+    separation to spare gets a lower rank, which leaks less.
 
     With few own people most of the leak comes from how users differ from the population. A tight
     setting would cost recognition and not remove that.
     """
     leak_weight = np.interp(trust, (0, 1), LEAK_WEIGHTS)
-    rank = min(RANK, MOST_OF_AXES * axes) / np.sqrt(privacy)
-    return int(np.clip(round(rank), 2, axes)), float(leak_weight * privacy**2)
+    ample = separation(ratios) >= AMPLE_SEPARATION
+    enough = np.clip(ample.argmax() + 1 if ample.any() else RANKS[1], *RANKS)
+    rank = min(enough, MOST_OF_AXES * len(ratios)) / np.sqrt(privacy)
+    return int(np.clip(round(rank), 2, len(ratios))), float(leak_weight * privacy**2)
 
 
 def output_edges(params: Mapping[str, Any], bins: int) -> np.ndarray:
