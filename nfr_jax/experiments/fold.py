@@ -120,7 +120,8 @@ class Fold:
     ) -> Model:
         """A new model of the row's method, from the method's `rows`."""
         population = self.roles.population if row.method.kind.uses_population else None
-        return fit_dataset(self.roles.method.take(rows), row.method, seed, options, population)
+        faces = self.roles.method.take(rows)
+        return fit_dataset(faces, row.method, seed, options, population, profiled=False)
 
     def _references(self, row: Row, tuned: Attempts | None) -> FoldResult:
         roles, dial, kept = self.roles, self._dial(row), row.secret == "kept"

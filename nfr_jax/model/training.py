@@ -20,8 +20,12 @@ def fit_dataset(
     seed: int | None,
     options: Mapping[str, Any],
     population: Any = None,
+    profiled: bool = True,
 ) -> Model:
-    """`fit` on a checked data set, with a `Population` if the method uses one."""
+    """`fit` on a checked data set, with a `Population` if the method uses one.
+
+    Only a gallery needs the model to be `profiled`.
+    """
     found = find_method(method)
     name, kind, resolved = found.name, found.kind, resolve_options(found, options)
     if not len(data):
@@ -39,7 +43,7 @@ def fit_dataset(
         data.embeddings.shape[1],
         kind.train(np.random.default_rng(seed), *inputs, **resolved),
         data.extractor,
-        profile=profile.describe(data.embeddings, data.subjects),
+        profile=profile.describe(data.embeddings, data.subjects) if profiled else {},
         secret=secrets.token_hex() if seed is None else "",
         outside=kind.__name__ if found.outside else "",
     )

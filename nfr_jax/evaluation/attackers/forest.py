@@ -21,7 +21,9 @@ def _columns(task: Task) -> np.ndarray:
     return np.asfortranarray(_coarse(task.train))  # a tree reads one feature at a time
 
 
-def _grow(task: Task, trees: int, leaf: int, features: float) -> RandomForestClassifier:
+def _grow(
+    task: Task, trees: int, share: float, leaf: int, features: float
+) -> RandomForestClassifier:
     _, counts = np.unique(task.labels, return_counts=True)
     width = task.train.shape[1]
     forest = RandomForestClassifier(
@@ -30,19 +32,20 @@ def _grow(task: Task, trees: int, leaf: int, features: float) -> RandomForestCla
         max_features=int(np.clip(features * np.sqrt(width), 1, width)),
         # Each tree draws a balanced sample; a larger one would only repeat the rarest class.
         class_weight="balanced",
-        max_samples=int(counts.min() * len(counts)),
+        max_samples=max(int(share * counts.min() * len(counts)), 2),
         random_state=task.seed,
     )
     return forest.fit(_columns(task), task.labels)
 
 
 def predict(task: Task, *, leaf: int = 3, features: float = 1.0) -> np.ndarray:
-    return _grow(task, 100, leaf, features).predict(_coarse(task.test))
+    return _grow(task, 100, 1, leaf, features).predict(_coarse(task.test))
 
 
 def out_of_bag(task: Task, *, leaf: int, features: float) -> np.ndarray:
     """Like scikit-learn's `oob_score`, which copies each tree's unseen rows and so is slower."""
-    forest = _grow(task, 40, leaf, features)
+    # Half samples make a tree cheaper, and leave it more rows to vote on.
+    forest = _grow(task, 16, 0.5, leaf, features)
     votes = np.zeros((len(task.labels), len(forest.classes_)))
     for tree, seen in zip(forest.estimators_, forest.estimators_samples_, strict=True):
         shares = tree.predict_proba(_columns(task), check_input=False)
