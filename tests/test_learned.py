@@ -259,10 +259,10 @@ def test_few_own_people_still_give_even_bins_for_strangers(bins, model, own):
 
 
 def test_a_face_model_with_separation_to_spare_gets_a_lower_rank():
-    # Equal ratios q separate by (1 - 1/q) / sqrt(1/r + 0.056^2): 4.6 needs r = 44 at q = 3.9.
-    ranks = [dialled(1, np.full(128, ratio), 0.5)[0] for ratio in (2, 3.9, 50)]
-    assert ranks == [48, 44, 40]
-    assert dialled(4, np.full(128, 2), 0.5)[0] == 24
+    # Equal ratios q separate by (1 - 1/q) / sqrt(1/r + 0.056^2): 4.63 needs r = 42 at q = 4.2.
+    ranks = [dialled(1, np.full(128, ratio), 0.5)[0] for ratio in (2, 4.2, 50)]
+    assert ranks == [44, 42, 40]
+    assert dialled(4, np.full(128, 2), 0.5)[0] == 22
 
 
 def test_the_dial_trades_recognition_for_privacy(model, own, population):

@@ -18,9 +18,9 @@ from nfr_jax.enlargement.moments import mean_weights
 from nfr_jax.enlargement.population import Population
 
 # At privacy 1.
-RANKS = (40, 48)  # the lowest between them that separates people amply
-AMPLE_SEPARATION = 4.6
-LEAK_WEIGHTS = (0.18, 0.32)  # for very few own people, and for very many
+RANKS = (40, 44)  # the lowest between them that separates people amply
+AMPLE_SEPARATION = 4.63
+LEAK_WEIGHTS = (0.14, 0.26)  # for very few own people, and for very many
 MOST_OF_AXES = 0.75
 
 GATE_UNITS = 128
