@@ -19,9 +19,9 @@ from nfr_jax.parallel import spans, thread_map
 
 OTHERS = 16  # enrolled people with whom each face is compared
 CROWD = 3  # people who must be alike, since two may be twins
-# Alike is sharing this many symbols beyond chance, over k: a correlation of about 0.7. Babies,
-# who often pass an adult's threshold, stay below it.
-CROWD_AGREEMENT = 1.1
+# Alike is sharing this many symbols beyond chance, over k: a correlation of about 0.65. Babies,
+# who often pass an adult's threshold, mostly stay below it.
+CROWD_AGREEMENT = 1.0
 CROWD_FMR = 0.02  # and never a score that strangers reach more often than this
 MAX_FILLED_WIDTH = 512
 FILLED_SHARE = 0.75  # of the directions that the model's own people fill
