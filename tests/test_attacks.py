@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import SVC
 
@@ -16,7 +16,7 @@ from nfr_jax.data.dataset import Dataset
 from nfr_jax.evaluation import leakage, linear, splits, tuning
 from nfr_jax.evaluation.attack_stage import attack, balanced_sample
 from nfr_jax.evaluation.attacker import Attacker, View, attackers
-from nfr_jax.evaluation.attackers import qda, svm
+from nfr_jax.evaluation.attackers import logistic, qda, svm
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEvidence
 from nfr_jax.experiments.config import default_config
 
@@ -74,6 +74,14 @@ def test_shared_distances_give_the_plain_svms_answers(people):
     plain = SVC(C=3, gamma=0.5).fit(rows[train], labels[train])
     shared = svm.on_distances(evidence.distances.task(train, test, labels, people.subjects, 0))
     assert np.mean(shared == plain.predict(rows[test])) > 0.99  # three-way ties may differ
+
+
+def test_the_narrowed_logistic_regression_gives_the_plain_ones_answers(evidence, people):
+    labels = people.attributes["gender"]
+    train = balanced_sample(np.random.default_rng(0), labels[:600], 200)
+    task = evidence.templates.task(train, np.arange(600, 1200), labels, people.subjects, 0)
+    plain = LogisticRegression(C=10).fit(task.train, task.labels).predict(task.test)
+    assert np.mean(logistic.predict(task) == plain) > 0.995
 
 
 def test_tuning_finds_a_known_peak():
