@@ -25,6 +25,7 @@ def data_config() -> ConfigDict:
             "path": "",  # an embeddings file, or the source's folder or archive
             "labels": "",  # a label table
             "columns": "",  # which column or array is which, as in "subject=name,embedding=vec"
+            "pairs": "",  # LFW's pairs.txt, for the pairs protocol
             "per_subject": 10,  # images kept a person; 0 keeps all
             "subjects": 0,  # people kept; 0 keeps all
             "attributes": (),  # attributes studied; empty studies all

@@ -23,6 +23,7 @@ from nfr_jax.experiments.roles import seeds_of
 from nfr_jax.experiments.rows import method_code
 from nfr_jax.experiments.stages import Stages, derived_key, derived_rng, derived_seed, digest
 from nfr_jax.model.base import Model
+from nfr_jax.model.profile import distances
 from nfr_jax.model.registry import find_method
 
 
@@ -59,7 +60,14 @@ def run(config: ConfigDict, data: Dataset, workdir: Path, model: Model | None) -
     check_settings(config.attack)
     if model:
         model.check_extractor(data.extractor)
-        as_embeddings(data.embeddings, model.width)
+        faces = as_embeddings(data.embeddings, model.width)
+        if (
+            model.profile
+            and np.median(distances(model.profile, faces[:4096])) > model.profile["limit"]
+        ):
+            raise InputError(
+                "These are not embeddings of the model's face model.", "wrong_face_model"
+            )
     joined = splits.with_copies_joined(data)
     assignments = {
         seed: splits.assign_folds(derived_rng(seed, "folds"), joined, config.folds)

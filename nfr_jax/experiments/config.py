@@ -23,7 +23,7 @@ def default_config() -> ConfigDict:
             "seed": 0,
             "seeds": (),  # several splits of the same data, pooled
             "platform": "",  # cpu, gpu or tpu insists on that device
-            "data": {**data_config(), "pairs": ""},  # LFW's pairs.txt, for the pairs protocol
+            "data": data_config(),
             "train": data_config(),  # if it has a path, the methods are fitted there
             "population": {"path": "", "labels": ""},  # labelled public faces, for nfr_learned
             # Fits the methods on a small sample of their people. 0 is no limit.

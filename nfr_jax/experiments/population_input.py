@@ -1,7 +1,9 @@
 """What `--population` and `config.population.path` may name."""
 
+import dataclasses
 from pathlib import Path
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from nfr_jax.data.dataset import Dataset
@@ -18,4 +20,13 @@ def read_population(place: str, config: ConfigDict) -> Dataset | Population | No
     if place in SHIPPED or path.suffix.lower() == ".npz" and FORMAT_KEY in read_arrays(path):
         return as_population(place)
     labels = config.population.labels or None
-    return read_input(path, config.extractor, labels=labels, need_subjects=False, cache=True)
+    return as_crowd(
+        read_input(path, config.extractor, labels=labels, need_subjects=False, cache=True)
+    )
+
+
+def as_crowd(faces: Dataset) -> Dataset:
+    """A flat folder is read as one person's photos. In a population they are many people's."""
+    if len(set(faces.subjects.tolist())) > 1:
+        return faces
+    return dataclasses.replace(faces, subjects=np.full(len(faces), ""), has_identities=False)

@@ -15,6 +15,8 @@ from nfr_jax.model.registry import Method, MethodLike, find_method
 from nfr_jax.model.training import fit_dataset
 
 LABEL_FREE_PEOPLE = 1000  # with fewer, nfr_eq hides little
+AMPLE_POPULATION = 5000
+LOG = logging.getLogger("nfr_jax")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,9 +65,7 @@ def chosen(data: Dataset, method: MethodLike | None, population: Any) -> Choice:
     """`choose`, which says in the log what it chose."""
     choice = choose(data, method, population)
     if choice.reason:
-        logging.getLogger("nfr_jax").warning(
-            "Fitting %s, since %s.", choice.method.name, choice.reason
-        )
+        LOG.warning("Fitting %s, since %s.", choice.method.name, choice.reason)
     return choice
 
 
@@ -80,7 +80,10 @@ def choose(data: Dataset, method: MethodLike | None, population: Any) -> Choice:
 
     learned = named or find_method("nfr_learned")
     if population is not None:
-        return Choice(learned, as_population(population), "" if named else "a population was given")
+        given = as_population(population)
+        if (faces := round(given.counts.sum())) < AMPLE_POPULATION:
+            LOG.warning("A population of about %d people hides less than a large one.", faces)
+        return Choice(learned, given, "" if named else "a population was given")
     shipped = as_population("dlib")
     if data.extractor.startswith("dlib-"):
         reason = "the embeddings are dlib's, for which the package has a population"

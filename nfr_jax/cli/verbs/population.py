@@ -9,6 +9,7 @@ from nfr_jax.cli.usage import Reply
 from nfr_jax.cli.verbs.embed import read
 from nfr_jax.enlargement import population
 from nfr_jax.errors import InputError
+from nfr_jax.experiments.population_input import as_crowd
 
 
 def summarise(flags: FlagValues) -> Reply:
@@ -19,7 +20,7 @@ def summarise(flags: FlagValues) -> Reply:
         raise InputError("--labels serves one input. Run nfr embed on each to join its labels.")
     check_output(flags.output, *inputs, flags.labels)
     for flags.input in inputs:
-        datasets.append(read(flags, need_subjects=False, cache=True))
+        datasets.append(as_crowd(read(flags, need_subjects=False, cache=True)))
     found = population.summarise(datasets)
     found.save(flags.output)
     faces = sum(map(len, datasets))
