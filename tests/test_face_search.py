@@ -121,6 +121,13 @@ def test_a_turned_photo_is_put_upright(faces, alike, photos, degrees):
     assert alike(faces.embed(Image.open(photos[0]).rotate(degrees, Image.Resampling.BICUBIC)))
 
 
+def test_no_upside_down_face_is_taken_for_a_leaning_one(keys, photos):
+    faces = nfr_jax.FaceModel(**keys["onnx"])
+    for photo in photos[::4]:
+        upright, turned = (unit(faces.embed(Image.open(photo).rotate(a))) for a in (0, 180))
+        assert upright @ turned > 0.75, photo.name
+
+
 def test_a_small_face_in_a_large_frame(faces, alike, photos):
     frame = Image.new("RGB", (4032, 3024), "grey")
     frame.paste(Image.open(photos[0]), (900, 700))  # The face is about 100 pixels wide.

@@ -28,6 +28,7 @@ _CLEAR = 48  # The points of a face that is narrower in a search are too coarse 
 _LEVEL = 7  # degrees of lean that are left to the alignment
 _SHOWN_LEAN = 0.35  # as measured on turned copies of LFW
 _MOST_LEAN = 60  # Past this, a quarter turn of the photo is nearer.
+_DOUBT = 0.0005  # taken from the score per degree of lean
 _CORRECTIONS = 3
 _LEANS = (-30, 30)  # tried first on a face with a low score
 _DETAIL = 140  # A face of fewer pixels is cut from the full photo.
@@ -105,7 +106,9 @@ class YuNet:
         if not box:
             return None
         points = (np.array(box.points) - _MIDDLE) * np.exp(1j * np.radians(degrees)) + _MIDDLE
-        return box._replace(points=tuple(points))
+        # A face on its side can score well at a steep lean. A quarter turn must then beat it.
+        doubt = _DOUBT * (abs(degrees) + 2 * abs(_lean(box.points))) if degrees else 0
+        return box._replace(score=box.score - doubt, points=tuple(points))
 
     def _middle(self, close: Image.Image, degrees: float) -> Box | None:
         boxes = self._detect(close.rotate(degrees, Image.Resampling.BILINEAR))
