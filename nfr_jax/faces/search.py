@@ -15,6 +15,7 @@ from nfr_jax.faces.outcome import UnusableImage
 
 _TURNS = (Image.Transpose.ROTATE_270, Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_180)
 _TURNED_SIDE = 800  # Turned photos are searched up to this side, which bounds a vain search.
+_CAUTION = 0.01  # YuNet is just sure of about one upside-down face in 300.
 _CROP_SIDE = 320  # A tight crop is shrunk to this before it is padded.
 _PADDED_HEIGHTS = (176, 224)
 _FACE_ASPECT = 0.75  # the width of a face over its height
@@ -33,12 +34,13 @@ class Sighting(NamedTuple):
 def find_face(photo: Photo, detector: Detector, thorough: bool = False) -> tuple[Face, bool, int]:
     """The main face, whether it holds the photo's centre, and the count of other faces.
 
-    With `thorough`, bystanders are also sought at one magnification past the main face's.
+    With `thorough`, bystanders are also sought at one magnification past the main face's, and a
+    face that is only just sure is tried in the other turns too.
     """
     view = functools.cache(functools.partial(detector.shrink, photo))
     search = _Search(detector, thorough)
     best = search(view, math.inf)
-    if not best or best.face.score < detector.sure:
+    if not best or best.face.score < detector.sure + _CAUTION * thorough:
         limit = max(_TURNED_SIDE, best.side if best else 0)
         needed = max(detector.fair, best.face.score + detector.lead if best else 0)
         for turn in _TURNS:
