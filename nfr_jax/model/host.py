@@ -7,6 +7,7 @@ import jax.extend.core
 import numpy as np
 
 from nfr_jax.core.templates import Array
+from nfr_jax.forks import check_not_forked
 from nfr_jax.parallel import spans, thread_map
 
 TILE = 1024
@@ -62,6 +63,7 @@ def by_tiles(
 
 def _padded(rows: np.ndarray, count: int) -> np.ndarray:
     """`rows`, and then copies of the last one. Zeros could be no valid input."""
+    check_not_forked()  # every plain call passes here before it reaches JAX
     if len(rows) == count:
         return rows
     padded = np.empty((count, *rows.shape[1:]), rows.dtype)
