@@ -45,7 +45,6 @@ def studies(folder):
         pairs |= {"attack.attackers": "naive", "attack.trials": 1, "data.attributes": "gender"}
         keys = {
             model: on_lfw,
-            f"{model}_rivals": on_lfw | RIVALS | ASIDE,
             f"{model}_aside": on_lfw | ASIDE,
             f"{model}_utkface": on_utk | ASIDE,
             f"{model}_pairs": {"data.path": lfw} | pairs | NO_LINKAGE,
@@ -54,7 +53,7 @@ def studies(folder):
             dial = {"methods": "nfr_learned", "grid.nfr_learned.privacy": "0.5,2.0,4.0"}
             keys |= {"dlib_small": on_lfw | SMALL, "dlib_small_aside": on_lfw | SMALL | ASIDE}
             keys |= {"dlib_dial": on_lfw | dial | ASIDE}
-            keys |= {"dlib_utkface_rivals": on_utk | RIVALS | ASIDE}
+            keys |= {"dlib_rivals": on_lfw | RIVALS | ASIDE}
         found |= {name: ("compare", settings) for name, settings in keys.items()}
     return found
 

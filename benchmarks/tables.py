@@ -32,17 +32,19 @@ ORDER = ("none", "nfr", "nfr_eq", "nfr_eq_strict", "nfr_learned")
 
 
 def rows_of(*names):
-    """The rows of the runs that exist, with ours first."""
-    runs = {
-        name: read_results(RUNS / name) for name in names if (RUNS / name / "results.json").exists()
-    }
+    """The rows of some runs, with ours first."""
+    runs = {name: read_results(RUNS / name) for name in names}
     ranks = {method: rank for rank, method in enumerate(ORDER)}
-    return sorted(merging.merge(runs).rows, key=lambda row: ranks.get(row.method, len(ORDER)))
+    rows = sorted(merging.merge(runs).rows, key=lambda row: row.options.get("privacy", 0))
+    return sorted(rows, key=lambda row: ranks.get(row.method, len(ORDER)))
 
 
 def compared(model):
-    paper = ["paper"] * (model == "dlib")
-    return rows_of(model, f"{model}_dial", f"{model}_rivals", *paper)
+    return rows_of(model, *["paper"] * (model == "dlib"))
+
+
+def rivals():
+    return rows_of("dlib_aside", "dlib_dial", "dlib_rivals")
 
 
 def markdown(header, rows, lfw=True):
@@ -175,12 +177,7 @@ TABLES = {
     "dlib": lambda: with_pic(compared("dlib")),
     "arcface": lambda: with_pic(compared("arcface")),
     "utkface": utkface,
-    "utkface_rivals": lambda: markdown(
-        *dataclasses.astuple(
-            privacy_tables.headline(rows_of("dlib_utkface", "dlib_utkface_rivals"))
-        )[3:],
-        False,
-    ),
+    "rivals": lambda: with_pic(rivals()),
     "pairs": pairs,
     "linkage": linkage,
     "groups": groups,
@@ -205,10 +202,9 @@ def main():
         )
         page.write_text(text, "utf-8")
     with matplotlib.rc_context(drawing.STYLE):
-        for model in FACE_MODELS:
-            figure = study_figures.tradeoff(compared(model)).figure
-            figure.axes[1].set_title("race (model-labelled)")
-            figure.savefig(f"docs/figures/tradeoff_{model}.png", dpi=110)
+        figure = study_figures.tradeoff(rivals()).figure
+        figure.axes[1].set_title("race (model-labelled)")
+        figure.savefig("docs/figures/tradeoff.png", dpi=110)
 
 
 if __name__ == "__main__":

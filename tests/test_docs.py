@@ -62,10 +62,10 @@ def test_a_fork_adds_three_files_and_the_first_releases_still_work(tmp_path):
         (tmp_path / name).write_text(code)
     (tmp_path / "nfr_jax/methods/numpy_signs.py").write_text(released[0])
     command = shlex.split(blocks("docs/extending.md", "sh")[0])
-    command += ["--config.methods=numpy_signs,signs", "--config.attack.attackers=lda"]
+    command += ["--config.methods=numpy_signs", "--config.attack.attackers=lda"]
     subprocess.run([sys.executable, *command[1:]], cwd=tmp_path, check=True)
     results = json.loads((tmp_path / "runs/demo/results.json").read_text())
-    _, old, few, many = results["rows"]
+    _, few, many, old = results["rows"]
     assert (results["data"]["width"], many["method"]) == (24, "signs")
     assert np.mean(old["eer"]) == pytest.approx(np.mean(many["eer"]), abs=0.01)
     assert np.mean(many["eer"]) < np.mean(few["eer"])

@@ -62,12 +62,12 @@ def _add_outside_methods(config: ConfigDict, args: list[str]) -> None:
     """Their options must be keys before the flags that set them are parsed."""
     from nfr_jax.experiments.config import add_method
 
-    named = {"methods": config.methods, "method": (config.method,)}
-    for arg, following in zip(args, [*args[1:], ""], strict=True):
+    named = [*config.methods, config.method]
+    for arg, following in zip(args, [*args[1:], ""], strict=False):
         flag, equals, value = arg.partition("=")
         if flag in ("--config.methods", "--config.method"):
-            named[flag[9:]] = _as_tuple(value if equals else following)
-    for method in filter(None, (*named["methods"], *named["method"])):
+            named += _as_tuple(value if equals else following)
+    for method in filter(None, named):
         add_method(config, method)
 
 
