@@ -132,7 +132,7 @@ def test_the_jax_page_runs(people, tmp_path, monkeypatch, nfr):
     assert names["value"] == pytest.approx(float(names["redrawn"][:, 0, 1].mean()), abs=0.025)
     assert np.abs(names["slopes"]["rotations"]).max() > 0
     losses = names["mine"].params["losses"]
-    assert losses[-10:].mean() < losses[:10].mean()
+    assert losses[-10:].mean() < 0.9 * losses[:10].mean()
     command = shlex.split(blocks("docs/jax.md", "sh")[0])[1:]
     assert nfr(*command, "--config.attack.attackers=knn", "--config.linkage=false")[0] == 0
     assert Path("runs/demo/figures/loss.png").exists()
