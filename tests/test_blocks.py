@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from jax.sharding import AbstractMesh
+from jax.sharding import Mesh
 
 import nfr_jax
 from nfr_jax.data import generated
@@ -81,7 +81,7 @@ def test_the_cpu_step_is_exact(negated, crowd):
 def test_the_step_lowers_with_one_comparison(platform, crowd):
     arguments = crowd[0], product.widen(crowd[1], 4), SUBJECTS, np.zeros(3, np.int32)
     export = jax.export.export(blocks.device_step, platforms=[platform])
-    text = export(AbstractMesh((4,), ("references",)), 32, *arguments).mlir_module()
+    text = export(Mesh(np.array(jax.devices()), ("references",)), 32, *arguments).mlir_module()
     assert sum("dot_general" in line and "xi8>" in line for line in text.splitlines()) == 1
     assert "callback" not in text
 
