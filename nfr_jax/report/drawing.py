@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, less the yellow that vanishes on white, then five of Paul Tol's.
+# Okabe and Ito's colours, less the yellow that vanishes on white, then six of Paul Tol's.
 COLOURS = ["#000000", "#0072B2", "#009E73", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9"]
-COLOURS += ["#882255", "#999933", "#332288", "#44AA99", "#888888"]
-MARKERS = "osD^vPX<>p*h"
+COLOURS += ["#882255", "#999933", "#332288", "#44AA99", "#888888", "#AA4499"]
+MARKERS = "osD^vPX<>p*hd"
 DASHES = ("-", "--", ":", "-.")
 STYLE: Any = {
     "font.size": 9,

@@ -51,8 +51,8 @@ def percent(fraction: SupportsFloat | None, digits: int = 1) -> str:
 def spread(folds: Sequence[float | None], digits: int = 1) -> str:
     """Mean ± standard deviation over the folds that have a value, in percent."""
     values = [value for value in folds if value is not None]
-    if not values:
-        return MISSING
+    if len(values) < 2:
+        return percent(values[0] if values else None, digits)
     return f"{percent(float(np.mean(values)), digits)} ± {100 * np.std(values):.{digits}f}"
 
 
