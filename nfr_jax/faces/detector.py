@@ -54,6 +54,7 @@ class Detector(Protocol):
     sure: float  # A face with this score is upright.
     fair: float  # the least score of a face that is found only by turning, padding or zooming
     lead: float  # by which a turned photo must beat the photo as it is
+    sees_sideways: bool  # whether it may find a face that lies on its side
 
     def shrink(self, photo: Photo, side: int) -> Image.Image:
         """The photo at about `side` pixels."""

@@ -66,19 +66,19 @@ def extract(
 def _run(
     entries: Sequence[ImageFile], extractor: Extractor, quality: bool, workers: int
 ) -> Iterator[list[_Result]]:
-    if len(entries) <= 1:  # One photo should not wait for the imports below.
-        yield from (_embed([entry], extractor, quality) for entry in entries)
+    # Threads start at once, but share the interpreter's lock, which dlib does not let go of.
+    threads = extractor.yunet and extractor.onnx and len(entries) < _IMAGES_FOR_PROCESSES
+    size = _THREAD_BATCH if threads else _BATCH
+    if len(entries) <= size:  # One batch should not wait for the imports below.
+        yield from [_embed(entries, extractor, quality)] if entries else []
         return
     import joblib
     from tqdm import tqdm
 
     from nfr_jax.faces import pipeline
 
-    # Threads start at once, but share the interpreter's lock, which dlib does not let go of.
-    threads = extractor.yunet and extractor.onnx and len(entries) < _IMAGES_FOR_PROCESSES
     if threads:
         pipeline.loaded(extractor)  # once, not by each thread
-    size = _THREAD_BATCH if threads else _BATCH
     jobs = max(1, min(workers, len(entries) // (size if threads else _IMAGES_PER_PROCESS)))
     # loky starts fresh interpreters: no fork of JAX's threads, no second run of the user's script.
     backend = "threading" if threads else "loky"

@@ -23,6 +23,7 @@ class Hog:
     """A `Detector` of faces that look roughly at the camera, from about 80 pixels wide."""
 
     side = 2048
+    sees_sideways = False
     sure, fair, lead = 1.0, 0.2, 0.15
 
     def __init__(self, landmarks: Path) -> None:

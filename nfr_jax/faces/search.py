@@ -43,7 +43,10 @@ def find_face(photo: Photo, detector: Detector, thorough: bool = False) -> tuple
     if not best or best.face.score < detector.sure + _CAUTION * thorough:
         limit = max(_TURNED_SIDE, best.side if best else 0)
         needed = max(detector.fair, best.face.score + detector.lead if best else 0)
-        for turn in _TURNS:
+        turns: tuple[Image.Transpose, ...] = _TURNS
+        if best and not (thorough or detector.sees_sideways):
+            turns, limit = _TURNS[-1:], best.side  # it is either upright or upside down
+        for turn in turns:
             turned = search(functools.partial(_turned, view, turn), limit)
             if turned and turned.face.score > needed:
                 best, needed = turned, turned.face.score

@@ -39,6 +39,7 @@ class YuNet:
 
     side = 960
     sure, fair, lead = 0.915, 0.8, 0.0
+    sees_sideways = True
 
     def __init__(self, weights: Path) -> None:
         with reading(weights, "the YuNet detector"):
