@@ -30,7 +30,7 @@ def second_moment(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (rows.T * weights) @ rows
 
 
-def matrix_power(matrix: np.ndarray, exponent: float, floor: float) -> np.ndarray:
-    """A power of a symmetric matrix, after its eigenvalues are raised to at least `floor`."""
+def matrix_power(matrix: np.ndarray, exponent: float, floor: float = 1e-9) -> np.ndarray:
+    """A power of a symmetric matrix, or of a stack, with eigenvalues raised to `floor` first."""
     values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, floor) ** exponent) @ vectors.T
+    return (vectors * np.maximum(values, floor)[..., None, :] ** exponent) @ vectors.mT

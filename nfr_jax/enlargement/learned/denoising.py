@@ -2,27 +2,23 @@
 
 import numpy as np
 
+from nfr_jax.enlargement.moments import matrix_power
+
 RIDGE = 0.01  # keeps a covariance invertible where the whole population has variance one
 LEAST_VARIANCE = 0.05  # of a cell in any direction, as a share of the pooled variance
 NOISE = 1.15  # the sampling error of a covariance of faces, over that of Gaussian rows
-
-
-def power(matrices: np.ndarray, exponent: float, floor: float = 1e-9) -> np.ndarray:
-    """Symmetric matrices to a power, after raising their eigenvalues to `floor`."""
-    values, vectors = np.linalg.eigh(matrices)
-    return (vectors * np.maximum(values, floor)[..., None, :] ** exponent) @ vectors.mT
 
 
 def at_least(covariances: np.ndarray, references: np.ndarray, share: float) -> np.ndarray:
     """`covariances`, raised in each direction where they fall below `share` of `references`."""
     roots = np.linalg.cholesky(references)
     inverses = np.linalg.inv(roots)
-    return roots @ power(inverses @ covariances @ inverses.mT, 1, share) @ roots.mT
+    return roots @ matrix_power(inverses @ covariances @ inverses.mT, 1, share) @ roots.mT
 
 
 def contrasts(covariances: np.ndarray, pooled: np.ndarray) -> np.ndarray:
     """(cells, axes, axes): each covariance less the pooled one, where that one is the identity."""
-    whitener = power(pooled, -0.5)
+    whitener = matrix_power(pooled, -0.5)
     return whitener @ (covariances - pooled) @ whitener
 
 
@@ -42,5 +38,5 @@ def denoised(covariances: np.ndarray, counts: np.ndarray) -> np.ndarray:
     strengths, patterns = np.linalg.eigh(scaled @ scaled.T)
     signal = 1 - NOISE / np.maximum(strengths, NOISE)
     cleaned = ((patterns * signal) @ patterns.T @ scaled * errors).reshape(covariances.shape)
-    root = power(pooled, 0.5)
-    return root @ power(np.eye(axes) + cleaned, 1, LEAST_VARIANCE) @ root
+    root = matrix_power(pooled, 0.5)
+    return root @ matrix_power(np.eye(axes) + cleaned, 1, LEAST_VARIANCE) @ root
