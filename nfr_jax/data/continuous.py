@@ -5,13 +5,14 @@ import numpy as np
 MAX_CLASSES = 32
 
 
-def as_numbers(labels: np.ndarray) -> np.ndarray | None:
-    """The labels as floats, NaN where unknown, if they are more numbers than classes can be."""
+def as_numbers(labels: np.ndarray, most_classes: int = MAX_CLASSES) -> np.ndarray | None:
+    """The labels as floats, NaN where unknown, if over `most_classes` numbers occur."""
     values, places = np.unique(labels, return_inverse=True)
-    if np.sum(values != "") <= MAX_CLASSES:
+    known = values != ""
+    if known.sum() <= most_classes:
         return None
     try:
         numbers = np.array([float(value or "nan") for value in values.tolist()])
     except ValueError:
         return None
-    return numbers[places] if np.isfinite(numbers[values != ""]).all() else None
+    return numbers[places] if np.isfinite(numbers[known]).all() else None

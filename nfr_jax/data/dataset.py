@@ -17,7 +17,7 @@ SYNTHETIC_NOTE = "Synthetic data: generated identities, not real faces."
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
-    """One row an image.
+    """One row per image.
 
     Attributes:
         embeddings: (n, d) float32.

@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from nfr_jax.errors import InputError
+
+MIN_REPEATED = 15  # people with two or more photos, whom an equaliser needs
+
 
 def photo_counts(subjects: np.ndarray) -> np.ndarray:
     """For each row, how many rows its person has."""
@@ -15,6 +19,15 @@ def photo_numbers(subjects: np.ndarray) -> np.ndarray:
     grouped, numbers = subjects[order], np.empty_like(order)
     numbers[order] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
     return numbers
+
+
+def require_repeated(counts: np.ndarray, purpose: str) -> None:
+    """Refuses too few people with several photos. `counts` has each person's number of photos."""
+    if (repeated := np.sum(counts > 1)) < MIN_REPEATED:
+        raise InputError(
+            f"{purpose} needs at least {MIN_REPEATED} people with two or more images each; "
+            f"found {repeated}."
+        )
 
 
 def sample_rows(

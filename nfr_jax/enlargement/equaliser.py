@@ -14,12 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from nfr_jax.data.people import photo_numbers
+from nfr_jax.data.people import photo_numbers, require_repeated
 from nfr_jax.errors import InputError
 
 Params = Mapping[str, jax.Array | np.ndarray]
 
-MIN_PEOPLE = 15  # with two or more images
 MAX_PEOPLE = 20_000  # with two or more images, and as many again with one
 MAX_IMAGES = 10  # of one person
 SPARE_AXES = 64  # kept beyond the rank, so that the maps can avoid the most telling directions
@@ -125,11 +124,7 @@ def _training_rows(
 def _sample(rng: np.random.Generator, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     _, people, counts = np.unique(subjects, return_inverse=True, return_counts=True)
     repeated, single = (rng.permutation(np.flatnonzero(kind)) for kind in (counts > 1, counts == 1))
-    if len(repeated) < MIN_PEOPLE:
-        raise InputError(
-            f"Equalising needs at least {MIN_PEOPLE} people with two or more images each; "
-            f"found {len(repeated)}."
-        )
+    require_repeated(counts, "Equalising")
     # People with several images are numbered first, so `people % folds` spreads them evenly.
     chosen = np.concatenate([repeated[:MAX_PEOPLE], single[:MAX_PEOPLE]])
     numbers = np.full(len(counts), -1)

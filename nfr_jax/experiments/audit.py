@@ -1,5 +1,6 @@
 """The audit: what labelled templates leak, or what a model's templates of labelled faces would."""
 
+import dataclasses
 import functools
 import tempfile
 from pathlib import Path
@@ -23,7 +24,7 @@ from nfr_jax.experiments.roles import seeds_of
 from nfr_jax.experiments.rows import method_code
 from nfr_jax.experiments.stages import Stages, derived_key, derived_rng, derived_seed, digest
 from nfr_jax.model.base import Model
-from nfr_jax.model.profile import distances
+from nfr_jax.model.profile import is_foreign
 from nfr_jax.model.registry import find_method
 
 
@@ -48,7 +49,8 @@ def audit(
     config.attack.update({k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()})
     config.update(seed=seed, folds=folds)
     labels = {name: as_text(values, name, len(rows)) for name, values in data.attributes.items()}
-    checked = Dataset(rows, as_subjects(data.subjects, len(rows)), labels, None, data.extractor)
+    subjects = as_subjects(data.subjects, len(rows))
+    checked = dataclasses.replace(data, embeddings=rows, subjects=subjects, attributes=labels)
     with tempfile.TemporaryDirectory() as workdir:
         return run(config, checked, Path(workdir), model).rows[0]
 
@@ -61,10 +63,7 @@ def run(config: ConfigDict, data: Dataset, workdir: Path, model: Model | None) -
     if model:
         model.check_extractor(data.extractor)
         faces = as_embeddings(data.embeddings, model.width)
-        if (
-            model.profile
-            and np.median(distances(model.profile, faces[:4096])) > model.profile["limit"]
-        ):
+        if model.profile and is_foreign(model.profile, faces[:4096]).mean() > 0.5:
             raise InputError(
                 "These are not embeddings of the model's face model.", "wrong_face_model"
             )

@@ -9,10 +9,9 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from nfr_jax.atomic import PathLike
+from nfr_jax.data.files.limits import MAX_PHOTO
 from nfr_jax.errors import InputError, reading, unknown
 from nfr_jax.faces.settings import extractor_config, resolve
-
-MAX_FILE_BYTES = 2**29
 
 PhotoLike = PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray
 
@@ -97,8 +96,8 @@ def _source(photo: PhotoLike) -> bytes | Image.Image:
 def _read(path: Path) -> bytes:
     try:
         with reading(path, "a photo"):  # It refuses a pipe or a device without opening it.
-            if path.stat().st_size > MAX_FILE_BYTES:
-                raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, a photo's limit.")
+            if path.stat().st_size > MAX_PHOTO:
+                raise InputError(f"{path} is over {MAX_PHOTO >> 20} MiB, a photo's limit.")
             return path.read_bytes()
     except InputError as error:
         raise InputError(str(error), "unreadable") from None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.people import photo_counts, sample_rows
+from nfr_jax.data.people import MIN_REPEATED, photo_counts, sample_rows
 from nfr_jax.errors import InputError
 from nfr_jax.evaluation import splits
 from nfr_jax.gallery import thresholds
@@ -19,7 +19,6 @@ from nfr_jax.model.training import fit_dataset
 
 MIN_PEOPLE = 40
 HOLD_BACK_FROM = 1000  # people; 15% of fewer would give too few pairs
-MIN_REPEATED = 15  # people with two or more photos, whom the equalisers need
 MAX_TURNS = 4
 PHOTOS = 10  # of one held-back person, so that a few people do not set the threshold
 MAX_PEOPLE = 5000  # held-back people who are compared

@@ -15,7 +15,6 @@ from nfr_jax.errors import InputError
 from nfr_jax.gallery import thresholds
 from nfr_jax.model import profile
 from nfr_jax.model.negative import NegativeModel
-from nfr_jax.parallel import spans, thread_map
 
 OTHERS = 16  # enrolled people with whom each face is compared
 CROWD = 3  # people who must be alike, since two may be twins
@@ -82,10 +81,7 @@ class Screen:
         """Refuses rows that are unlike the faces which the model was fitted on."""
         if not self.profile:
             return
-        blocks = thread_map(
-            lambda rows: profile.distances(self.profile, faces[rows]), spans(len(faces), 2048), 8
-        )
-        if (far := np.flatnonzero(np.concatenate(blocks) > self.profile["limit"])).size:
+        if (far := np.flatnonzero(profile.is_foreign(self.profile, faces))).size:
             which = f"{far.size:,} of {len(faces):,} embeddings, first row {far[0] + 1}, are"
             raise _refusal(f"{which if len(faces) > 1 else 'The embedding is'} unlike the model's")
         if self.span is not None:

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from nfr_jax.core.vectors import unit
+from nfr_jax.data.people import photo_numbers
+from nfr_jax.parallel import spans, thread_map
 
 Profile = Mapping[str, np.ndarray]
 
@@ -61,6 +63,14 @@ def distances(profile: Profile, embeddings: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(squares, 0) / profile["floor"])
 
 
+def is_foreign(profile: Profile, embeddings: np.ndarray) -> np.ndarray:
+    """Which rows are too far from the profile to come from the same face model."""
+    blocks = thread_map(
+        lambda rows: distances(profile, embeddings[rows]), spans(len(embeddings), 2048), 8
+    )
+    return np.concatenate(blocks) > profile["limit"]
+
+
 def _gaussian(rows: np.ndarray) -> dict[str, np.ndarray]:
     """The inverse of the covariance is (I - axes @ axes.T) / floor."""
     (count, width), mean = rows.shape, rows.mean(0)
@@ -81,7 +91,7 @@ def _sample(embeddings: np.ndarray, subjects: np.ndarray | None) -> tuple[np.nda
     count, width = embeddings.shape
     names = np.arange(count) if subjects is None else np.asarray(subjects)
     order = np.argsort(names, kind="stable")
-    order = order[np.arange(count) - np.searchsorted(names[order], names[order]) < PHOTOS]
+    order = order[photo_numbers(names[order]) < PHOTOS]
     order = order[:: len(order) // min(MAX_ROWS, MAX_VALUES // width) + 1]
     rows = unit(np.asarray(embeddings[order], np.float64))
     return rows, np.unique(names[order], return_inverse=True)[1]

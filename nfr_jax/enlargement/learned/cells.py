@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nfr_jax.data.continuous import MAX_CLASSES, as_numbers
 from nfr_jax.errors import InputError
 
 MAX_CELLS = 256
 MAX_AXES = 256  # on which cells are described
 MAX_ATTRIBUTES = 64
-MAX_CLASSES = 32  # of one attribute
 MAX_NUMBERED_CLASSES = 12  # an attribute with more distinct numbers than this is continuous
 RANGES = 8  # that a continuous attribute is cut into
 CANDIDATE_CUTS = 64
@@ -28,7 +28,7 @@ def encode(name: str, labels: np.ndarray, rows: np.ndarray) -> Attribute:
     """The classes of text `labels`. Those of a continuous attribute are ranges of its values."""
     known = labels != ""
     classes, found = np.unique(labels[known], return_inverse=True)
-    numbers = _as_numbers(classes)
+    numbers = as_numbers(classes, MAX_NUMBERED_CLASSES)
     if numbers is not None and len(np.unique(numbers)) > MAX_NUMBERED_CLASSES:
         values = numbers[found]
         starts = _range_starts(values, rows[known])
@@ -77,14 +77,6 @@ def _split(
         nearest = min(distances, key=distances.__getitem__)
         parts[nearest] = np.concatenate([parts[nearest], moved])
     return list(parts.values())
-
-
-def _as_numbers(labels: np.ndarray) -> np.ndarray | None:
-    try:
-        numbers = labels.astype(np.float64)
-    except ValueError:
-        return None
-    return numbers if np.isfinite(numbers).all() else None
 
 
 def _range_starts(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -5,15 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
-from nfr_jax.data.people import photo_counts, photo_numbers
+from nfr_jax.data.people import photo_counts, photo_numbers, require_repeated
 from nfr_jax.enlargement.learned import groups
 from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt, within_covariance
 from nfr_jax.enlargement.learned.losses import PAIRS, Batch, Material
 from nfr_jax.enlargement.moments import image_weights, mean_weights
 from nfr_jax.enlargement.population import Population
-from nfr_jax.errors import InputError
 
-MIN_PEOPLE = 15  # with two or more images
 MAX_ROWS = 16_384  # of the own people
 MAX_IMAGES = 10  # of one person
 
@@ -57,11 +55,7 @@ class Course(NamedTuple):
 def own_sample(rng: np.random.Generator, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A bounded sample of rows, and their people numbered from zero in a random order."""
     names, people, counts = np.unique(subjects, return_inverse=True, return_counts=True)
-    if (repeated := np.sum(counts > 1)) < MIN_PEOPLE:
-        raise InputError(
-            f"nfr_learned needs at least {MIN_PEOPLE} people with two or more images each; "
-            f"found {repeated}."
-        )
+    require_repeated(counts, "nfr_learned")
     rows = rng.permutation(len(subjects))
     people = rng.permutation(len(names))[people[rows]]
     numbers = photo_numbers(people)
