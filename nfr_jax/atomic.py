@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and that never take the place of a model or a gallery."""
+"""Atomic file writes, with guards against overwriting a model, a gallery or an input."""
 
 import contextlib
 import os
@@ -20,7 +20,10 @@ _protected: list[Path] = []
 
 @contextlib.contextmanager
 def protecting(*inputs: str) -> Iterator[None]:
-    """Meanwhile, no writer in this process replaces any of `inputs` that is a file."""
+    """Within this context, `check_output` and atomic writes refuse to replace these files.
+
+    This holds for the whole process. Inputs that are not files are ignored.
+    """
     before = len(_protected)
     _protected.extend(map(Path, filter(os.path.isfile, map(os.path.expanduser, inputs))))
     try:
@@ -30,10 +33,10 @@ def protecting(*inputs: str) -> Iterator[None]:
 
 
 def check_output(output: PathLike, *inputs: PathLike | None, replace_model: bool = False) -> None:
-    """Refuses an output that would destroy a gallery, a model or one of `inputs`.
+    """Raises `InputError` if writing `output` would replace a gallery, a model or an input.
 
-    Links are followed, and empty inputs are ignored. Call it before the work: `atomic_write`
-    guards models and galleries too, but only at the end.
+    Links are followed, and inputs that are "" or None are ignored. Call this before a long
+    computation: `atomic_write` also guards models and galleries, but only once the file is written.
     """
     path = Path(output).expanduser()
     if _is_gallery(path) or _is_gallery(Path(str(path).removesuffix("-journal"))):
@@ -47,20 +50,20 @@ def check_output(output: PathLike, *inputs: PathLike | None, replace_model: bool
 
 @contextlib.contextmanager
 def atomic_write(path: PathLike, *, private: bool = True, new: bool = False) -> Iterator[IO[bytes]]:
-    """A binary file that appears at `path` once it is complete, as in `atomic_path`."""
+    """Like `atomic_path`, but yields the temporary file opened for binary writing."""
     with atomic_path(path, private=private, new=new) as partial, partial.open("wb") as file:
         yield file
 
 
 @contextlib.contextmanager
 def atomic_path(path: PathLike, *, private: bool = True, new: bool = False) -> Iterator[Path]:
-    """An empty file to fill, which then moves to `path`.
+    """Yields the path of an empty temporary file, and moves that file to `path` on success.
 
     It never replaces a gallery, and it replaces a model only if it is a model itself.
 
     Args:
-        path: where; missing folders are made.
-        private: whether its owner alone may read it.
+        path: the destination. Missing folders are made.
+        private: whether only its owner may read it.
         new: whether to raise `FileExistsError` rather than replace a file.
     """
     path = Path(path)
@@ -119,7 +122,10 @@ def _is_model(path: Path) -> bool:
 
 
 def _is_read_from(path: Path, source: Path) -> bool:
-    """A folder's photos and tables are inputs. An .npz in it is not: `embed` may have left it."""
+    """Whether `path` is `source`, or a file inside that folder.
+
+    An .npz file inside the folder does not count, since it may be an earlier output of `embed`.
+    """
     inside = source.resolve() in path.resolve().parents
     return path.samefile(source) or (inside and path.is_file() and path.suffix != ".npz")
 

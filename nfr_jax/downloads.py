@@ -1,4 +1,4 @@
-"""The user's cache folder, and checked downloads into it."""
+"""The user's cache folder, and downloads that are verified by checksum."""
 
 import bz2
 import hashlib
@@ -14,7 +14,7 @@ from nfr_jax.errors import InputError, brief
 
 
 def cache_folder(name: str) -> Path:
-    """A folder that only its owner reads, under $NFR_CACHE or else the platform's cache."""
+    """Creates and returns the private folder `name`, under $NFR_CACHE or the platform's cache."""
     folder = Path(os.environ.get("NFR_CACHE") or platformdirs.user_cache_dir("nfr-jax"), name)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -32,9 +32,10 @@ def file_digest(path: Path) -> str:
 
 
 def download(url: str, name: str, sha256: str, advice: str) -> Path:
-    """The cached file `name`, fetched if absent or damaged. `advice` ends the error message.
+    """The path of the cached file `name`, which is downloaded if it is absent or damaged.
 
-    A URL that ends in .bz2 is unpacked, and `sha256` is that of the unpacked file.
+    A URL that ends in .bz2 is unpacked, and `sha256` is that of the unpacked file. If the
+    download fails, `advice` is appended to the error message.
     """
     path = cache_folder("downloads") / name
     if path.is_file() and file_digest(path) == sha256:

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see, and the ways to word it."""
+"""`InputError`, the only error that users should see, and helpers that write its message."""
 
 import contextlib
 import difflib
@@ -10,7 +10,7 @@ class InputError(ValueError):
     """A file, argument or setting cannot be used. The message names the cause.
 
     Attributes:
-        code: the kind of cause, for programs, such as "no_face" or "not_enrolled".
+        code: a machine-readable cause, such as "no_face" or "not_enrolled".
     """
 
     def __init__(self, message: str, code: str = "bad_input") -> None:
@@ -19,7 +19,7 @@ class InputError(ValueError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a mistyped name: it offers the closest known one, or else all of them."""
+    """An error for an unknown name, which suggests the closest known name or lists them all."""
     names = sorted(known)
     close = difflib.get_close_matches(name, names, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
@@ -28,7 +28,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 @contextlib.contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """Guards the parsing of `path`; `kind` is what it should be, such as "a Parquet file"."""
+    """Checks that `path` is a non-empty file, and turns errors in the block into `InputError`.
+
+    `kind` names the expected format in the message, such as "a Parquet file".
+    """
     try:
         if not path.is_file():
             raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
@@ -41,11 +44,11 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except MemoryError:
         raise InputError(f"{path} does not fit in this machine's memory.") from None
-    except Exception as error:  # Parsers answer damage with a dozen unrelated types.
+    except Exception as error:  # Parsers raise many unrelated types on damaged files.
         raise InputError(f"Cannot read {path} as {kind}: {brief(error)}") from None
 
 
 def brief(error: BaseException) -> str:
-    """The start of an error's first line."""
+    """The first line of an error's message, cut to 200 characters, or else its type's name."""
     lines = str(getattr(error, "strerror", None) or error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__

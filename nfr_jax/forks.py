@@ -1,4 +1,4 @@
-"""Turns a hang into an error: JAX's threads do not survive a fork, and a child waits for them."""
+"""Detects a fork after JAX has started. The child lacks JAX's threads and would hang on them."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ _forked_after_use = False
 
 
 def check_not_forked() -> None:
-    """Refuses to go on in a process that was forked after JAX had started."""
+    """Raises `InputError` if this process was forked after JAX had started."""
     if _forked_after_use:
         raise InputError(
             "This process was forked after JAX had started, so it would hang. Fork before the "
@@ -20,7 +20,8 @@ def check_not_forked() -> None:
 
 def _note_fork() -> None:
     global _forked_after_use
-    # JAX has no public way to ask this without starting, and its private function takes a lock.
+    # Read the private state: JAX's public functions would start it, and its private check takes a
+    # lock.
     _forked_after_use = bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
 
 

@@ -1,7 +1,7 @@
 """Verification metrics. A comparison is accepted when its score is at least the threshold.
 
-Thresholds and ties follow bob.measure. Every function takes lists of scores, or `Scores`, which may
-also be a histogram: that gives the exact result for any number of pairs.
+Thresholds and ties follow bob.measure. Scores are given as arrays or as `Scores`. A `Scores` can
+hold a histogram, which gives exact results for any number of pairs without storing each score.
 """
 
 import bisect
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from nfr_jax.errors import InputError
 
-_WORSE_THAN_CHANCE = 0.6  # an EER that scores with no signal seldom reach
+_WORSE_THAN_CHANCE = 0.6  # random scores seldom give an EER this high
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,7 +24,8 @@ class Scores:
 
     Attributes:
         values: the scores.
-        tail: for a histogram, the mass from each value on, and then a zero.
+        tail: for a histogram, tail[i] is the total count of values[i:], so it ends in a zero.
+            None if each value counts once.
     """
 
     values: np.ndarray
@@ -32,7 +33,7 @@ class Scores:
 
     @classmethod
     def of(cls, scores: "ArrayLike | Scores") -> "Scores":
-        """Sorts a list of scores. NaN are dropped, and counted in a warning."""
+        """Sorts scores, and drops NaN with a warning. A `Scores` is returned unchanged."""
         if isinstance(scores, Scores):
             return scores
         values = np.asarray(scores)
@@ -44,7 +45,7 @@ class Scores:
 
     @classmethod
     def of_histogram(cls, masses: ArrayLike) -> "Scores":
-        """NHD scores, from the counts or probabilities of NHD × L = 0..L."""
+        """Scores from a histogram, where `masses[i]` is the count or probability of NHD = i / L."""
         weights = np.asarray(masses, float)
         seen = np.flatnonzero(weights > 0)
         values = seen.astype(np.float32) / np.float32(len(weights) - 1)
@@ -58,7 +59,7 @@ class Scores:
     def accepted(self, threshold: ArrayLike) -> np.ndarray:
         """How many scores are at least `threshold`."""
         exact = np.asarray(threshold)
-        # Searching with a wider type would copy every score.
+        # Round the threshold up to the scores' dtype: a wider dtype would copy every score.
         near = exact.astype(self.values.dtype)
         rejected = np.searchsorted(self.values, np.where(near < exact, _above(near), near))
         return len(self.values) - rejected if self.tail is None else self.tail[rejected]
@@ -86,7 +87,7 @@ def eer_threshold(*, genuine: Given, impostor: Given) -> float:
     """The score at which FMR and FNMR are closest, the higher one on a tie."""
     same, different = _sorted(genuine, "genuine"), _sorted(impostor, "impostor")
 
-    def gap(threshold: ArrayLike) -> float:  # FNMR - FMR, in whole numbers so that ties are exact
+    def gap(threshold: ArrayLike) -> float:  # FNMR - FMR, times both totals so ties are exact
         misses = same.total - same.accepted(threshold)
         return float(misses * different.total - different.accepted(threshold) * same.total)
 
@@ -109,7 +110,10 @@ def fmr_threshold(*, impostor: Given, fmr: float) -> float:
 
 
 def fmr_of_one(fpir: float, size: int) -> float:
-    """The FMR at which a stranger matches any of `size` independent people with chance `fpir`."""
+    """The FMR per comparison that gives a search of `size` people the false positive rate `fpir`.
+
+    Comparisons are assumed to be independent, so FMR = 1 - (1 - fpir)^(1 / size).
+    """
     return -math.expm1(math.log1p(-fpir) / size)
 
 
@@ -134,19 +138,19 @@ def eer(*, genuine: Given, impostor: Given) -> float:
 
 
 def at_fmr(*, genuine: Given, impostor: Given, fmr: float) -> Rates:
-    """The threshold for `fmr`, the FMR that it reaches, and the FNMR there."""
+    """The threshold from `fmr_threshold`, with the actual FMR and FNMR at that threshold."""
     different = Scores.of(impostor)
     threshold = fmr_threshold(impostor=different, fmr=fmr)
     return rates(genuine=genuine, impostor=different, threshold=threshold)
 
 
 def fnmr_at_fmr(*, genuine: Given, impostor: Given, fmr: float = 1e-3) -> float:
-    """The FNMR of `at_fmr`, as a fraction."""
+    """The FNMR, as a fraction, at the threshold that keeps the FMR at or below `fmr`."""
     return float(at_fmr(genuine=genuine, impostor=impostor, fmr=fmr).fnmr)
 
 
 def roc(*, genuine: Given, impostor: Given) -> Rates:
-    """Both error rates at every score, and just above the highest."""
+    """FMR and FNMR with each distinct score as the threshold, and one just above the highest."""
     same, different = _sorted(genuine, "genuine"), _sorted(impostor, "impostor")
     values = np.union1d(same.values, different.values)
     return rates(genuine=same, impostor=different, threshold=np.append(values, _above(values[-1])))

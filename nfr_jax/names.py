@@ -1,11 +1,11 @@
-"""The one spelling of a person's name, whether a file, a folder or a caller gives it."""
+"""Normalises people's names, so that files, folders and callers agree on their spelling."""
 
 import re
 import unicodedata
 
-_ODD_SPACE = re.compile(r"[^\S\x00-\x7f]")  # the no-break space and its kin
+_ODD_SPACE = re.compile(r"[^\S\x00-\x7f]")  # non-ASCII whitespace, such as the no-break space
 
 
 def plain_subject(name: str) -> str:
-    """`name` with composed accents (NFC), ordinary spaces, and none at its ends. Case is kept."""
+    """`name` in Unicode NFC, with non-ASCII spaces replaced and the ends stripped. Case is kept."""
     return _ODD_SPACE.sub(" ", unicodedata.normalize("NFC", name)).strip()

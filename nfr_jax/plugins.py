@@ -1,4 +1,4 @@
-"""Finds one-file extensions: the methods, attackers and data sources of a package, or a user's."""
+"""Imports methods, attackers and data sources by name, from a package or from a user's file."""
 
 import contextlib
 import hashlib
@@ -14,13 +14,13 @@ from nfr_jax.errors import InputError, brief, unknown
 
 
 def names(package: str) -> list[str]:
-    """The modules of `package`, less those whose name starts with an underscore."""
+    """The sorted names of the modules in `package`, except those that start with an underscore."""
     modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
     return sorted(module.name for module in modules if not module.name.startswith("_"))
 
 
 def find(package: str, kind: str, name: str) -> ModuleType:
-    """Imports the module `name` of `package`; `kind` is what an error calls it."""
+    """Imports the module `name` of `package`. Errors call it a `kind`, such as "data source"."""
     if name not in names(package):
         raise unknown(kind, name, names(package))
     with _importing(f"the {kind} {name}"):
@@ -39,7 +39,10 @@ def find_outside(place: str) -> ModuleType | None:
 
 
 def _from_file(path: Path) -> ModuleType:
-    """Named by its place and content, so that it shadows nothing and an edit takes effect."""
+    """Imports a file under a name that is hashed from its path and content.
+
+    So it cannot shadow another module, and an edited file is imported afresh.
+    """
     source = path.read_bytes()
     name = f"file_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}.{path.stem}"
     if name not in sys.modules:

@@ -1,4 +1,4 @@
-"""Keeps users' text from being run by whatever shows it."""
+"""Escapes users' text, so that a terminal or a spreadsheet does not execute it."""
 
 import re
 
@@ -6,7 +6,7 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?%?")
 
 
 def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that it cannot steer a terminal."""
+    """`text` with unprintable characters escaped, so that it cannot send terminal commands."""
     return (
         text
         if text.isprintable()
@@ -15,6 +15,6 @@ def printable(text: str) -> str:
 
 
 def spreadsheet_text(text: str) -> str:
-    """`text` behind an apostrophe if a spreadsheet would take it for a formula."""
+    """`text`, prefixed with an apostrophe if a spreadsheet would read it as a formula."""
     risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r", "'"))
     return f"'{text}" if risky and not _NUMBER.fullmatch(text) else text

@@ -1,4 +1,4 @@
-"""The methods as a scikit-learn transformer."""
+"""A scikit-learn transformer around any template protection method."""
 
 import zlib
 from collections.abc import Mapping
@@ -22,8 +22,9 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
     Args:
         method: as in `fit`.
-        options: its options, such as `{"bins": 4}`, and its `population`.
-        output: `reference`, which is what is stored, or `probe`.
+        options: the method's options, such as `{"bins": 4}`. It may include `population`.
+        output: "reference" for the templates that are stored, or "probe" for those that are
+            compared with them.
         random_state: a seed for experiments. None takes all randomness from the operating system.
 
     Attributes:
@@ -49,7 +50,7 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         subjects: ArrayLike | None = None,
         attributes: Mapping[str, ArrayLike] | None = None,
     ) -> Self:
-        """Fits the method. `y` is the subjects, unless those are given apart."""
+        """Fits the method. Each row's person comes from `subjects`, or from `y` if that is None."""
         if self.output not in OUTPUTS:
             raise unknown("output", self.output, OUTPUTS)
         rows = validate_data(self, X, dtype=np.float32)
@@ -66,13 +67,13 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """One template a row."""
+        """One template per row of `X`."""
         check_is_fitted(self)
         return self._templates(validate_data(self, X, dtype=np.float32, reset=False))
 
     def _templates(self, rows: np.ndarray) -> np.ndarray:
         key = None
         if self.random_state is not None:
-            # Training and test rows must not share their draws.
+            # Mix the data into the key, so that training and test rows get different random draws.
             key = jax.random.fold_in(jax.random.key(self.random_state), zlib.crc32(rows.tobytes()))
         return getattr(self.model_, self.output)(rows, key)

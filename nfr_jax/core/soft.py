@@ -12,11 +12,11 @@ from nfr_jax.errors import InputError
 
 
 def soft_bins(enlarged: ArrayLike, edges: ArrayLike, temperature: ArrayLike) -> jax.Array:
-    """How likely each feature is to fall in each bin, if logistic noise is added to it.
+    """The probability of each bin for each feature, after adding logistic noise to it.
 
-    A feature v exceeds an edge e with probability sigmoid((v - e) / temperature), and a bin gets
-    the difference between its two edges. As the temperature falls, this becomes the one-hot code
-    of `discretise`.
+    A feature v exceeds an edge e with probability sigmoid((v - e) / temperature). A bin's
+    probability is that of exceeding its lower edge minus that of exceeding its upper edge. As the
+    temperature falls, the result approaches the one-hot code of `discretise`.
 
     Args:
         enlarged: (..., L) features.
@@ -37,10 +37,10 @@ def soft_bins(enlarged: ArrayLike, edges: ArrayLike, temperature: ArrayLike) -> 
 
 
 def expected_nhd(probe: ArrayLike, enrolled: ArrayLike) -> jax.Array:
-    """The mean of equation 4: the NHD to expect between a probe and a face's random negative.
+    """The expected NHD between a probe and a random negative template (the mean of equation 4).
 
-    If the two positive templates differ in D entries, each of those collides with the negative
-    with chance 1 / (k - 1). So E[NHD] = 1 - E[D] / (L (k - 1)).
+    If the two positive templates differ in D entries, the probe equals the negative template in
+    each of those with probability 1 / (k - 1). So E[NHD] = 1 - E[D] / (L (k - 1)).
 
     Args:
         probe: (..., L, k) soft bins, or a one-hot positive template.

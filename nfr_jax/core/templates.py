@@ -1,7 +1,9 @@
 """Positive and negative templates, and their comparison (sections 3.1 and 3.2).
 
-Every function works under `jit` and `vmap`. Those that need no key also take NumPy arrays and then
-stay on the host, where sorting is faster and secret values need no device copy.
+A template has L entries, or symbols, each of which is a bin number from 0 to k - 1.
+
+Every function works under `jit` and `vmap`. Those that need no random key also take NumPy arrays
+and then compute in NumPy, which sorts faster and does not copy secret values to a device.
 """
 
 from typing import Any
@@ -19,7 +21,7 @@ MAX_BINS = 16
 
 
 def check_bins(bins: int) -> None:
-    """Refuses a k that hides nothing or does not fit four bit planes."""
+    """Raises `InputError` unless 3 <= k <= 16. Two bins hide nothing, and 17 overflow four bits."""
     if bins == 2:
         raise InputError("bins=2 hides nothing: the negative is the complement. Use 3 or more.")
     if not isinstance(bins, int | np.integer) or not 3 <= bins <= MAX_BINS:
@@ -27,7 +29,10 @@ def check_bins(bins: int) -> None:
 
 
 def bin_edges(enlarged: Array, bins: int) -> Array:
-    """The (k - 1, L) quantiles that cut each of L training features into k bins (3.1.2)."""
+    """The (k - 1, L) edges that split each feature into k equally full bins (section 3.1.2).
+
+    `enlarged` holds (n, L) enlarged training embeddings. Edge j is their j / k quantile.
+    """
     check_bins(bins)
     ordered = enlarged.__array_namespace__().sort(enlarged.T, axis=-1).T
     position = np.arange(1, bins) * (len(enlarged) - 1) / bins
@@ -35,17 +40,27 @@ def bin_edges(enlarged: Array, bins: int) -> Array:
 
 
 def discretise(enlarged: Array, edges: Array) -> Array:
-    """The positive template: how many edges each feature exceeds. Tied edges leave a bin empty."""
+    """The positive template: for each feature, the number of its edges that it exceeds.
+
+    Maps (..., L) features and (k - 1, L) edges to (..., L) uint8. Equal edges leave a bin empty.
+    """
     return sum((enlarged > edge).astype(np.uint8) for edge in edges)
 
 
 def negate(positive: Array, draws: Array) -> Array:
-    """The negative template (3.1.3). Draws uniform on 0..k-2 pick among the k - 1 other bins."""
+    """The negative template (section 3.1.3): each entry is a bin other than the positive one.
+
+    An entry is `draw` if draw < positive, and `draw + 1` otherwise. So draws that are uniform on
+    0..k-2 choose uniformly among the other k - 1 bins.
+    """
     return draws + (draws >= positive)
 
 
 def digits(words: Array, base: int, count: int) -> Array:
-    """The lowest `count` digits of each word, as one flat uint8 array."""
+    """The lowest `count` digits of each integer in `base`, as one flat uint8 array.
+
+    The lowest digit of every integer comes first, then the second digit of every one, and so on.
+    """
     places = []
     for _ in range(count):
         rest = words // base
@@ -55,17 +70,22 @@ def digits(words: Array, base: int, count: int) -> Array:
 
 
 def keyed_draws(key: jax.Array, length: int, bins: int) -> jax.Array:
-    """One template's draws for `negate`. Whoever has the key can undo the negation."""
+    """`length` random draws on 0..k-2 for `negate`. Anyone with the key can repeat them.
+
+    Keep the key secret: the draws let an attacker undo the negation.
+    """
     base = bins - 1
-    # Random bits dominate the cost, so each word gives several digits. Where the base is no
-    # power of two, 16 bits stay unused, which keeps the bias under 2**-16.
+    # Random bits are the main cost, so each 32-bit word supplies several draws. If the base is not
+    # a power of two, 16 bits are left unused to keep the modulo bias under 2**-16.
     count = int((32 if base & (base - 1) == 0 else 16) / np.log2(base))
     words = jax.random.bits(key, (-(-length // count),), jnp.uint32)
     return digits(words, base, count)[:length]
 
 
 def nhd(positive: ArrayLike, negative: ArrayLike) -> Array:
-    """Equation 1: the share of entries in which two templates differ.
+    """The normalised Hamming distance (equation 1): the fraction of entries that differ.
+
+    A higher value means a better match, since a probe should avoid its own negative template.
 
     The last axis holds the L symbols. Any axes before it broadcast, as in NumPy.
 
@@ -81,7 +101,7 @@ def nhd(positive: ArrayLike, negative: ArrayLike) -> Array:
 
 
 def share_of(count: Array, length: int) -> Array:
-    """`count` / L as the nearest float32, so that every way of scoring gives the same bits."""
+    """`count / length` rounded to the nearest float32, so that all scoring code agrees exactly."""
     divisor: Array = np.float32(length)
     if isinstance(count, jax.Array):  # XLA would multiply by a rounded 1 / L
         divisor = jax.lax.optimization_barrier(divisor)

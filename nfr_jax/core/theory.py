@@ -1,7 +1,8 @@
-"""The score law of section 3.4.
+"""The distribution of scores against a negative template (section 3.4).
 
 D counts the entries in which two positive templates differ, and D' those in which one differs from
-the other's negative. Only the D differing entries can collide, so L - D' is Binomial(D, 1/(k-1)).
+the other's negative template. A *collision* is an entry in which those two are equal. Only the D
+differing entries can collide, so the number of collisions, L - D', is Binomial(D, 1 / (k - 1)).
 """
 
 import jax
@@ -11,7 +12,7 @@ from jax.typing import ArrayLike
 
 
 def binomial(successes: ArrayLike, trials: ArrayLike, chance: ArrayLike) -> jax.Array:
-    """The binomial probability, which is zero outside 0..trials."""
+    """C(n, s) p^s (1 - p)^(n - s) for s successes in n trials, or zero if s is outside 0..n."""
     hits, total = jnp.asarray(successes, float), jnp.asarray(trials, float)
     misses = total - hits
     ways = gammaln(total + 1) - gammaln(hits + 1) - gammaln(misses + 1)
@@ -25,7 +26,10 @@ def score_law(negative: ArrayLike, positive: ArrayLike, length: int, bins: int) 
 
 
 def negative_distribution(positive: jax.Array, bins: int) -> jax.Array:
-    """The mass on D' = 0..L that follows from the mass `positive` on D = 0..L (last axis)."""
+    """The distribution of D', given the distribution `positive` of D.
+
+    Both have L + 1 probabilities on their last axis, and Pr[D'] = sum over D of Pr[D' | D] Pr[D].
+    """
     chance = 1 / (bins - 1)
 
     # Horner's rule on the generating function of the collisions. It needs O(L) memory, and its

@@ -1,4 +1,4 @@
-"""Directions of embeddings."""
+"""Unit vectors and cosine similarity."""
 
 import jax
 import jax.numpy as jnp
@@ -17,5 +17,5 @@ def unit(vectors: Array) -> Array:
 @jax.jit
 def cosines(first: Array, second: Array) -> jax.Array:
     """The cosine between every row of `first` and every row of `second`."""
-    with jax.default_matmul_precision("highest"):  # accelerators would keep only 10 bits
+    with jax.default_matmul_precision("highest"):  # accelerators default to 10-bit precision
         return jnp.inner(unit(first), unit(second))

@@ -1,8 +1,8 @@
-"""Each part's covariance, with as little sampling error as possible.
+"""Estimates the covariance of each part of the equaliser's mixture, with little sampling error.
 
-A map that corrects a difference which is only noise gives new people a difference that they did
-not have, and an attacker can read it. So a part's covariance is the pooled one plus *contrasts*,
-which are the differences between parts, each shrunk according to its measured noise.
+If a map corrects a difference that is only noise, it gives new people a difference that they did
+not have, which an attacker can detect. So a part's covariance is estimated as the pooled covariance
+plus *contrasts*: differences between parts, each shrunk according to its measured noise.
 """
 
 import numpy as np
@@ -13,14 +13,21 @@ from nfr_jax.enlargement.moments import matrix_power, mean_weights, second_momen
 
 FOLDS = 12
 MIN_POWER = 1.03  # a contrast whose squared norm is below this many times its noise's is dropped
-GAIN = 1.2  # soft shares understate the parts' differences, so contrasts are enlarged a little
-VARIANCE_FLOOR = 0.2  # of the pooled variance; bounds how far a map may stretch
+GAIN = 1.2  # soft membership understates differences, so contrasts are scaled up a little
+VARIANCE_FLOOR = 0.2  # a fraction of the pooled variance; limits how far a map may stretch
 
 
 def part_covariances(
     rows: np.ndarray, people: np.ndarray, shares: np.ndarray, part_weights: np.ndarray
 ) -> np.ndarray:
-    """(parts, width, width). `part_weights` is (parts, n), and averages the rows of each part."""
+    """The (parts, width, width) covariances of the parts.
+
+    Args:
+        rows: (n, width), centred.
+        people: each row's person.
+        shares: (n, parts), how much each row belongs to each part.
+        part_weights: (parts, n), such that `part_weights @ rows` is each part's mean.
+    """
     weights = mean_weights(people)
     root = matrix_power(second_moment(rows, weights), 0.5, floor=1e-3)
     features = _uncorrelated(shares, weights)
@@ -67,8 +74,8 @@ def _shrink(folds: np.ndarray, signal: float) -> np.ndarray:
     """Denoise the sum of `folds`, given that the share `signal` of its squared norm is real."""
     total = folds.sum(axis=0)
     values, vectors = np.linalg.eigh(total)
-    # A real contrast has a few large eigenvalues, which even shrinkage would cut too much. So it
-    # is blended with eigenvalues measured on each fold, along the other folds' eigenvectors.
+    # A real contrast has a few large eigenvalues, which uniform shrinkage would reduce too much. So
+    # blend in cross-validated ones: each fold measured along the other folds' eigenvectors.
     unseen = np.zeros_like(values)
     for fold in folds:
         others = np.linalg.eigh(total - fold)[1]

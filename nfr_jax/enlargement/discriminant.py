@@ -1,6 +1,7 @@
 """The axes that best tell people apart, and how many of them the equaliser drops and keeps.
 
-An axis's *ratio* is its total variance over its within-person variance.
+An axis's *ratio* is its total variance divided by its within-person variance. The *rank* is the
+number of axes that are kept.
 """
 
 from typing import NamedTuple
@@ -14,36 +15,36 @@ from nfr_jax.errors import InputError
 
 MIN_AXES = 4
 MAX_AXES = 512
-MIN_DROPPED = 3  # room for gender and three ancestries
+MIN_DROPPED = 3  # enough axes to hold gender and three ancestry groups
 MAX_DROPPED = 12
-OUTSTANDING = 2.5  # times the ratio of an ordinary axis
+OUTSTANDING = 2.5  # an axis is outstanding if its ratio is this many times an ordinary axis's
 FOLDS = 5
-VARIANCE_FLOOR = 0.25  # as a share of the mean variance
+VARIANCE_FLOOR = 0.25  # directions with less than this fraction of the mean variance are ignored
 WITHIN_SHRINKAGE = 0.5
-SCORE_NOISE = 0.056  # what negation adds to a cosine, at three bins and 4,096 symbols
+SCORE_NOISE = 0.056  # the standard deviation that negation adds to a cosine, at k = 3 and L = 4,096
 
 
 class Discriminant(NamedTuple):
-    """Axes in falling order of their ratio."""
+    """The discriminant axes, sorted from the highest ratio to the lowest."""
 
     mean: np.ndarray
     axes: np.ndarray  # (width, n_axes), scaled to unit total variance
     ratios: np.ndarray
-    # Measured on people left out of the fit, since `ratios` are too high when people are few.
+    # Cross-validated ratios. With few people, `ratios` are overestimates.
     unseen_ratios: np.ndarray
 
 
 class _Scatter(NamedTuple):
-    """Sums over some people. Those of several folds add up, so the rows are read only once."""
+    """Scatter matrices of some people. They add up across folds, so rows are read only once."""
 
-    total: np.ndarray  # about the overall mean, each image weighted by its worth
-    worth: float
+    total: np.ndarray  # about the overall mean, weighted by `image_weights`
+    worth: float  # the sum of those weights
     within: np.ndarray  # about each person's mean
     freedom: int  # the degrees of freedom of `within`
 
 
 class Budget(NamedTuple):
-    """How much `separation` to keep: `share` of the most there is, but no more than `ample`."""
+    """How much `separation` to keep: min(`share` * the highest possible, `ample`)."""
 
     share: float
     ample: float
@@ -65,14 +66,20 @@ def fit_discriminant(rows: np.ndarray, people: np.ndarray) -> Discriminant:
 
 
 def separation(ratios: np.ndarray) -> np.ndarray:
-    """For each rank, the mean genuine cosine in standard deviations of the impostor score."""
+    """How well the first 1, 2, ... axes separate genuine from impostor scores.
+
+    Each value is the mean genuine cosine divided by the standard deviation of the impostor score.
+    With r the ratios of the axes used:
+
+        (sum(r - 1) / sum(r)) / sqrt(sum(r^2) / sum(r)^2 + SCORE_NOISE^2)
+    """
     total = np.cumsum(ratios)
     genuine = np.cumsum(ratios - 1) / total
     return genuine / np.sqrt(np.cumsum(ratios**2) / total**2 + SCORE_NOISE**2)
 
 
 def count_outstanding(ratios: np.ndarray) -> int:
-    """How many leading axes have a ratio far above the rest, as the axis of an attribute has."""
+    """The number of leading axes with a ratio far above the rest, as is typical of attributes."""
     return int(np.sum(ratios > OUTSTANDING * ratios[_most_dropped(ratios)]))
 
 
@@ -82,10 +89,11 @@ def count_demographic(ratios: np.ndarray) -> int:
 
 
 def choose_axes(ratios: np.ndarray, budget: Budget) -> tuple[int, int]:
-    """How many leading axes can be dropped, and how many of the next are enough to keep.
+    """The number of leading axes to drop, and the number of following axes to keep.
 
-    Leakage through covariances grows with the square of the rank, so keep as few as will do.
-    A face model with more separation than is needed can drop more than its demographic axes.
+    Leakage through covariances grows with the square of the rank, so this keeps the fewest axes
+    that meet `budget`. If a face model has separation to spare, more than its demographic axes are
+    dropped.
     """
     demographic = count_demographic(ratios)
     affordable = [
@@ -104,7 +112,7 @@ def _most_dropped(ratios: np.ndarray) -> int:
 
 
 def _varying_directions(covariance: np.ndarray) -> np.ndarray:
-    """Face models leave many directions almost empty, and whitening those would amplify noise."""
+    """The principal axes with enough variance. Whitening nearly empty ones would amplify noise."""
     variances, axes = np.linalg.eigh(covariance)
     # Variances are capped so that a few very large ones cannot lift the floor above all others.
     floor = VARIANCE_FLOOR * np.minimum(variances, np.quantile(variances, 0.9)).mean()
@@ -134,15 +142,15 @@ def _solve(scatter: _Scatter, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     total = span.T @ scatter.total @ span / scatter.worth
     within = span.T @ scatter.within @ span / max(freedom, 1)
     level = max(np.trace(within), 1e-3 * np.trace(total)) / width
-    # The face model was trained for plain distances, so the within-person covariance is shrunk
-    # towards a sphere: by half, and by more when there are few images to estimate it from.
+    # The face model was trained for unweighted distances, so shrink the within-person covariance
+    # towards a multiple of the identity: by half, and by more when there are few images.
     trust = (1 - WITHIN_SHRINKAGE) * freedom / (freedom + width)
     ratios, axes = eigh(total, trust * within + (1 - trust) * level * np.eye(width))
     return ratios[::-1], span @ axes[:, ::-1]
 
 
 def _unseen_ratios(folds: list[_Scatter], span: np.ndarray) -> np.ndarray:
-    """Cross-validated ratios, smoothed so that they never rise."""
+    """Cross-validated ratios, smoothed so that they never rise from one axis to the next."""
     everybody = _joined(folds)
     total, within = np.zeros((2, span.shape[1]))
     for number, unseen in enumerate(folds):

@@ -1,8 +1,9 @@
-"""Take demographic structure out of embeddings, using identities but no attribute labels.
+"""Removes demographic structure from embeddings, using identities but no attribute labels.
 
-A Gaussian mixture, the *gate*, divides people softly into *parts*, such as "mostly older men".
-Each part has a shift and a linear map that give it the same mean and covariance as the others,
-and a face is mapped by the blend of its parts. docs/equaliser.md has the equations and limits.
+A Gaussian mixture, the *gate*, divides people into overlapping *parts*, such as "mostly older men".
+A face's *shares* say how much it belongs to each part. Each part has a shift and a linear map that
+give it the same mean and covariance as the other parts, and a face is transformed by their average,
+weighted by its shares. docs/equaliser.md has the equations and limits.
 
 Applying an equaliser needs only JAX. The fitting modules are imported when one is fitted.
 """
@@ -19,9 +20,9 @@ from nfr_jax.errors import InputError
 
 Params = Mapping[str, jax.Array | np.ndarray]
 
-MAX_PEOPLE = 20_000  # with two or more images, and as many again with one
-MAX_IMAGES = 10  # of one person
-SPARE_AXES = 64  # kept beyond the rank, so that the maps can avoid the most telling directions
+MAX_PEOPLE = 20_000  # applies separately to people with one image and people with several
+MAX_IMAGES = 10  # per person
+SPARE_AXES = 64  # extra input axes, so that the maps can avoid the directions that leak most
 
 
 def fit_equaliser(
@@ -35,7 +36,7 @@ def fit_equaliser(
     """Fit the float32 arrays that `equalise` applies.
 
     `rank` is the output width: a lower one leaks less and recognises worse. By default it is the
-    lowest that keeps nearly all the separation of people, or two thirds of it when `strict`.
+    lowest that keeps nearly all of `discriminant.separation`, or two thirds of it when `strict`.
     """
     from nfr_jax.enlargement import discriminant
     from nfr_jax.enlargement.gate import fit_gate
@@ -74,7 +75,12 @@ def fit_equaliser(
 
 
 def equalise(params: Params, embeddings: ArrayLike) -> jax.Array:
-    """Map (n, width) embeddings of any length to (n, rank) unit rows, each by itself."""
+    """Maps (n, width) embeddings of any norm to (n, rank) unit vectors, row by row.
+
+    For a normalised and centred embedding x with shares p, the result is the unit vector along
+
+        sum_j p_j (x @ kept_axes - p @ part_shifts) @ part_maps[j]
+    """
     # Accelerators would round these products to 10 bits, and templates would differ by device.
     with jax.default_matmul_precision("highest"):
         rows = _unit(jnp.asarray(embeddings, dtype=jnp.float32)) - params["mean"]
@@ -105,7 +111,7 @@ def _unit(rows: jax.Array) -> jax.Array:
 def _training_rows(
     rng: np.random.Generator, embeddings: np.ndarray, subjects: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A bounded sample of unit rows, and their people numbered from zero in rising order."""
+    """A size-limited sample of unit rows, sorted by person, and their person numbers from zero."""
     embeddings, subjects = np.asarray(embeddings), np.asarray(subjects)
     if embeddings.ndim != 2 or subjects.shape != embeddings.shape[:1]:
         raise InputError(

@@ -1,8 +1,9 @@
-"""The equaliser's gate: a mixture that says how much a face belongs to each part of the people.
+"""The equaliser's gate: a Gaussian mixture that says how much a face belongs to each part.
 
-Some face models put groups of people at different places on the leading discriminant axes. Others
-give all groups nearly the same mean, and different covariances. There is a gate for each case, and
-the likelihood of left-out people chooses between them.
+In some face models, demographic groups have different means on the leading discriminant axes. The
+*narrow* gate, on those few axes, suits them. In others, groups have nearly the same mean but
+different covariances, which takes the *wide* gate, on many axes. The likelihood of left-out people
+decides which gate is used.
 
 Throughout, `rows` are coordinates on discriminant axes, with unit variance.
 """
@@ -22,7 +23,7 @@ from nfr_jax.enlargement.moments import image_weights, mean_weights, person_mean
 NARROW_TEMPERATURE = 2.5
 MAX_WIDE_TEMPERATURE = 4.0
 
-NARROW_EXTRA_AXES = 3  # beyond the demographic ones
+NARROW_EXTRA_AXES = 3  # axes used in addition to the demographic ones
 NARROW_PARTS = 7
 PEOPLE_PER_PART = 20
 
@@ -36,15 +37,18 @@ MIN_SAMPLES_PER_AXIS = 3  # with fewer, the likelihoods are too noisy to choose 
 class Gate(NamedTuple):
     """A fitted gate. The softmax of its mixture's log odds gives a face's shares."""
 
-    mixture: Mixture  # on as many leading axes as it has columns
-    shares: np.ndarray  # (n, parts) for the training rows, as they would be for new people
+    mixture: Mixture  # covers only the first `mixture.centres.shape[1]` axes
+    shares: np.ndarray  # (n, parts) for the training rows; cross-validated if the gate is wide
     wide: bool
 
 
 def fit_gate(
     rng: np.random.Generator, rows: np.ndarray, people: np.ndarray, demographic: int
 ) -> Gate:
-    """The narrow gate, on the first few axes, unless the wide one explains people much better."""
+    """Fits the narrow gate, or the wide one if it gives left-out people a much higher likelihood.
+
+    `demographic` is the number of leading axes that are assumed to hold demographic attributes.
+    """
     leading, rows = rows[:, : demographic + NARROW_EXTRA_AXES], rows[:, :WIDE_AXES]
     mixture = _fit_narrow(rng, leading, people)
     logits, temperature, wide = mixture.logits(leading), NARROW_TEMPERATURE, False
@@ -57,11 +61,12 @@ def fit_gate(
         wide_mixture, left_out = _fit_wide(wide_rng, *sample)
         narrow_gain, wide_gain = _likelihood_gains(wide_rng, *sample, [logits[sampled], left_out])
         if wide_gain > _gain_to_beat(narrow_gain, samples_per_axis):
-            # A wide mixture is too sure of the people it was fitted on. Maps fitted on those
-            # shares would not suit new people, so the left-out log odds are used.
+            # A wide mixture is overconfident on its training people. Maps fitted to those shares
+            # would not suit new people, so use the cross-validated log odds.
             logits = np.vstack([left_out, wide_mixture.logits(rows[~sampled])])
             mixture, wide = wide_mixture, True
-            # Parts that overlap have soft shares already, and softer ones would hide little.
+            # A small gain means that parts overlap. Softening their shares further would hide
+            # little.
             temperature = float(np.clip(1.25 * wide_gain, 1, MAX_WIDE_TEMPERATURE))
 
     centres, whiteners, offsets = mixture
@@ -86,9 +91,10 @@ def _fit_narrow(rng: np.random.Generator, rows: np.ndarray, people: np.ndarray) 
 def _fit_wide(
     rng: np.random.Generator, rows: np.ndarray, people: np.ndarray
 ) -> tuple[Mixture, np.ndarray]:
-    """Split every part in two at random, run cross-fitted EM, and repeat.
+    """Repeatedly splits every part in two at random and runs cross-fitted EM.
 
-    The largest differences are found first, while each part still has many people.
+    This finds the largest differences first, while each part still has many people. Returns the
+    mixture and the cross-validated log odds, as `fit_mixture` does.
     """
     logits = np.zeros((len(rows), 1))
     for _ in range(SPLITS):
@@ -102,9 +108,9 @@ def _fit_wide(
 def _likelihood_gains(
     rng: np.random.Generator, rows: np.ndarray, people: np.ndarray, gates: list[np.ndarray]
 ) -> list[float]:
-    """For each gate's log odds: how much better a Gaussian per part fits than one for everybody.
+    """For each gate's log odds, the gain of one Gaussian per part over one for everybody.
 
-    The measure is the mean log-likelihood of left-out people, on the same folds for all gates.
+    The gain is in the mean log-likelihood of left-out people, on the same folds for all gates.
     """
     seed = rng.integers(2**32)
 
@@ -118,7 +124,7 @@ def _likelihood_gains(
 
 
 def _gain_to_beat(narrow_gain: float, samples_per_axis: float) -> float:
-    """The wide gate costs recognition, so it must find clearly more than the narrow one."""
+    """The gain that the wide gate needs: well above the narrow one's, as it harms recognition."""
     found = max(narrow_gain, 0)
     # EM gains up to about this much on Gaussian noise, since a left-out person has still
     # influenced the shares of the others.

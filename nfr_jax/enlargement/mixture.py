@@ -1,8 +1,8 @@
 """A Gaussian mixture of people with full covariances, fitted by cross-fitted EM.
 
-A covariance has so many entries that it fits any group of people it is estimated from, so plain
-EM never leaves its random start. Here each person is scored by Gaussians that were estimated from
-other people, and only differences that hold for new people can grow.
+A full covariance has so many parameters that it overfits whichever people it is estimated from, so
+plain EM stays at its random start. Here each person is scored by Gaussians estimated from other
+people, so EM strengthens only the differences that generalise to new people.
 """
 
 from typing import NamedTuple
@@ -15,8 +15,8 @@ from nfr_jax.enlargement.moments import image_weights
 
 FOLDS = 5
 STEPS = 40
-COVARIANCE_PRIOR = 1.5  # imagined people per dimension who have the pooled covariance
-CENTRE_PRIOR = 10.0  # imagined people at the overall mean
+COVARIANCE_PRIOR = 1.5  # the weight of the pooled covariance, in people per dimension
+CENTRE_PRIOR = 10.0  # the weight of the overall mean, in people
 RIDGE = 0.01  # keeps the pooled covariance invertible
 
 
@@ -44,11 +44,11 @@ def fit_mixture(
     """Fit a mixture in which all the images of one person belong to the same part.
 
     Args:
-        rng: deals people into folds, afresh at each step.
+        rng: assigns people to new folds at each step.
         rows: (n, width), centred, with variances near one.
         people: each row's person, numbered from zero.
         start: (people, parts) shares, such as guessed classes or `rng.dirichlet` draws.
-        steps: of EM.
+        steps: the number of EM steps.
 
     Returns:
         The mixture, and each row's (n, parts) log odds from a fit that left its person out.
@@ -64,7 +64,7 @@ def fit_mixture(
         total = np.sum(moments, axis=0)
         for fold, own in zip(folds, moments, strict=True):
             logits[fold] = _gaussians(total - own).logits(rows[fold])
-        # A person's images add up their evidence, but the part's size counts once.
+        # Sum the log-likelihoods of a person's images, but add each part's log prior only once.
         log_sizes = np.log(total[:, -1, -1] + CENTRE_PRIOR)
         evidence = np.zeros_like(shares, dtype=np.float64)
         np.add.at(evidence, people, (logits - log_sizes) * weights[:, None])

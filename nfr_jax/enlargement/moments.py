@@ -1,6 +1,7 @@
 """Means and covariances of embeddings, where one person may have several images.
 
-In the equaliser's fitting code, `people` numbers each row's person from zero, in rising order.
+Here `people` holds each row's person number, counted from zero. The equaliser's fitting code keeps
+its rows sorted by that number.
 """
 
 import numpy as np
@@ -9,7 +10,7 @@ IMAGE_CORRELATION = 0.4  # between two images of one person
 
 
 def image_weights(people: np.ndarray) -> np.ndarray:
-    """How many independent samples each image is worth: one, or less if its person has others."""
+    """Each image's weight in independent samples: 1 / (1 + 0.4 (m - 1)) if its person has m."""
     return 1 / (1 + IMAGE_CORRELATION * (np.bincount(people)[people] - 1))
 
 
@@ -20,17 +21,20 @@ def mean_weights(people: np.ndarray) -> np.ndarray:
 
 
 def person_means(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """One row for each person present."""
+    """The mean row of each person. Rows must be sorted by person."""
     _, starts, counts = np.unique(people, return_index=True, return_counts=True)
     return np.add.reduceat(rows, starts) / counts[:, None]
 
 
 def second_moment(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted sum of outer products, which is the covariance if the rows are centred."""
+    """sum_i weights[i] * outer(rows[i], rows[i]).
+
+    This is the covariance if the rows are centred and the weights sum to one.
+    """
     return (rows.T * weights) @ rows
 
 
 def matrix_power(matrix: np.ndarray, exponent: float, floor: float = 1e-9) -> np.ndarray:
-    """A power of a symmetric matrix, or of a stack, with eigenvalues raised to `floor` first."""
+    """A power of one or more symmetric matrices. Eigenvalues below `floor` are first set to it."""
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * np.maximum(values, floor)[..., None, :] ** exponent) @ vectors.mT

@@ -23,27 +23,28 @@ FORMAT_KEY = "population_format"
 SHIPPED = {"dlib": Path(__file__).with_name("dlib_population.npz")}
 
 COMPARED_ROWS = 8192
-SPREAD_FACTOR = 4  # by which people of one face model may vary more or less than its population
-AGREEMENT = 0.11  # of variances by axis, where the population has 1 and another face model 0
+SPREAD_FACTOR = 4  # the factor by which a sample's variance may differ from the population's
+AGREEMENT = 0.11  # the least similarity of per-axis variances: 1 for the population, 0 if unrelated
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Population:
-    """A Gaussian for each cell, which is a set of people with like labels. It holds no face.
+    """One Gaussian per *cell*, which is a group of people with similar labels.
 
-    Make one with `summarise` or `as_population`. Cells are described in `coordinates`.
+    It holds no individual embedding. Make one with `summarise` or `as_population`. The cells' means
+    and covariances are in the space that `coordinates` maps to.
 
     Attributes:
         centre: (width,), the mean of the unit-length embeddings.
         axes: (width, axes), their principal axes.
         spreads: (axes,), their standard deviation along each.
-        counts: (cells,), how many independent faces each cell is worth.
+        counts: (cells,), each cell's effective number of independent faces.
         means: (cells, axes).
         covariances: (cells, axes, axes).
-        shares: (cells, classes), the share of each cell that is in each class.
+        shares: (cells, classes), the fraction of each cell that is in each class.
         classes: (classes,) text, the name of each class.
-        owners: (classes,), the position in `labellings` of each class's attribute.
-        labellings: text, the name of each attribute, once for each set of classes that it has.
+        owners: (classes,), the index in `labellings` of each class's attribute.
+        labellings: the attribute names. A name repeats if data sets give it different classes.
         extractor: the face model, or "" if unknown.
     """
 
@@ -69,7 +70,7 @@ class Population:
 
     @property
     def attributes(self) -> tuple[str, ...]:
-        """The names of what it can hide."""
+        """The sorted names of the labelled attributes, which a model can learn to hide."""
         return tuple(sorted(set(self.labellings.tolist())))
 
     @property
@@ -78,7 +79,7 @@ class Population:
         return [self.shares[:, self.owners == owner] for owner in range(len(self.labellings))]
 
     def coordinates(self, embeddings: np.ndarray) -> np.ndarray:
-        """(n, width) to (n, axes), where the population has mean zero and variance one."""
+        """Whitens (n, width) embeddings to (n, axes), so the population has mean 0, variance 1."""
         return (unit(embeddings) - self.centre) @ (self.axes / self.spreads)
 
     def digest(self) -> str:
@@ -89,16 +90,17 @@ class Population:
         return digest.hexdigest()
 
     def save(self, path: PathLike) -> None:
-        """Writes the .npz file that `as_population` reads, whole or not at all."""
+        """Writes the .npz file that `as_population` reads, atomically."""
         if Path(path).suffix.lower() != ".npz":
             raise InputError(f"A population is written as .npz, so {path} must end in .npz.")
         write_arrays(Path(path).expanduser(), _packed(self))
 
 
 def summarise(datasets: Sequence[Dataset]) -> Population:
-    """The statistics of labelled faces of one face model. Their subjects may be unknown ("").
+    """Builds a `Population` from labelled data sets of one face model.
 
-    Every attribute counts, whether it has classes or numbers, and data sets may differ in theirs.
+    Subjects may be unknown (""). Every attribute is used, categorical or numeric, and the data sets
+    need not have the same attributes.
     """
     if not datasets:
         raise InputError("A population needs at least one data set.")
@@ -111,12 +113,12 @@ def summarise(datasets: Sequence[Dataset]) -> Population:
             "wrong_face_model",
         )
     population = Population(**statistics(datasets), extractor="".join(extractors))
-    # Rounded as in a file, so that saving changes no fit.
+    # Round as `save` does, so that a saved and reloaded population gives the same fit.
     return _unpacked(_packed(population))
 
 
 def as_population(value: Population | Dataset | PathLike) -> Population:
-    """The population that `value` stands for.
+    """Converts or loads `value` as a `Population`.
 
     Args:
         value: a `Population` or its file, a labelled `Dataset` or its embeddings file, or "dlib"
@@ -142,7 +144,8 @@ def as_population(value: Population | Dataset | PathLike) -> Population:
 def looks_like(population: Population, embeddings: ArrayLike) -> bool:
     """Whether embeddings of a dozen or more people could come from the population's face model.
 
-    They must lie where the population does, vary about as much, and vary most along its axes.
+    They must have about the population's mean and total variance, and vary most along the same
+    axes as it does.
     """
     rows = as_embeddings(embeddings)
     if rows.shape[1] != population.width:
@@ -154,7 +157,8 @@ def looks_like(population: Population, embeddings: ArrayLike) -> bool:
         return False
     expected = _profile(population.spreads**2, total, population.width)
     found = _profile((rows @ population.axes).var(0), about_own_mean, population.width)
-    # Few faces differ in variance by axis through chance alone, which others need not share.
+    # The fraction of the spread in per-axis variances that is not sampling error. It is low for a
+    # small population, and then other faces need not show the same pattern.
     real = 1 - population.width / population.counts.sum() / max(expected.var(), 1e-9)
     weights = np.log(np.maximum(expected, 0.1))
     weights -= weights.mean()
@@ -162,14 +166,14 @@ def looks_like(population: Population, embeddings: ArrayLike) -> bool:
 
 
 def _profile(variances: np.ndarray, total: float, width: int) -> np.ndarray:
-    """The variance on every axis over their mean. Axes that were not kept share what is left."""
+    """Each axis's variance divided by the mean. Omitted axes share the rest of `total` equally."""
     missing = width - len(variances)
     rest = np.full(missing, (total - variances.sum()) / max(missing, 1))
     return np.concatenate([variances, rest]) * width / total
 
 
 def _packed(population: Population) -> dict[str, np.ndarray]:
-    """A covariance is stored as its Cholesky factor, which stays valid at half precision."""
+    """The arrays to save. Covariances become Cholesky factors, which stay valid in float16."""
     arrays = {name: np.asarray(value) for name, value in vars(population).items()}
     lower = np.tril_indices(len(population.spreads))
     roots = np.linalg.cholesky(arrays.pop("covariances"))[:, *lower].astype(np.float16)

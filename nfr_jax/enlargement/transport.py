@@ -6,7 +6,7 @@ from scipy.linalg import polar
 from nfr_jax.enlargement.covariances import part_covariances
 from nfr_jax.enlargement.moments import matrix_power, mean_weights, second_moment
 
-DISAGREEMENT_COST = 1.25  # the log ratio given up to avoid a unit of squared covariance difference
+DISAGREEMENT_COST = 1.25  # the penalty per unit of squared covariance difference, in log ratio
 
 
 def fit_transport(
@@ -33,10 +33,13 @@ def fit_transport(
 
 
 def output_directions(covariances: np.ndarray, ratios: np.ndarray, rank: int) -> np.ndarray:
-    """Orthonormal directions that separate people well and on which the parts already agree.
+    """(width, rank) orthonormal directions that separate people and on which parts differ little.
 
-    Where covariances differ so do the higher moments, which no linear map can even out. Small
-    parts count as much as large ones, as small classes do in an attacker's balanced accuracy.
+    They span the top eigenvectors of diag(log ratios) - DISAGREEMENT_COST * mean_j (C_j - C)^2,
+    where C_j is a part's covariance and C is the mean of those.
+
+    Where covariances differ, so do higher moments, which no linear map can equalise. Small parts
+    count as much as large ones, as small classes do in an attacker's balanced accuracy.
     """
     differences = covariances - covariances.mean(axis=0)
     disagreement = np.mean(differences @ differences, axis=0)
@@ -46,7 +49,7 @@ def output_directions(covariances: np.ndarray, ratios: np.ndarray, rank: int) ->
 
 
 def transport_map(covariance: np.ndarray, ratios: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """A part's map onto `outputs`: they come out uncorrelated, with their ratios as variances."""
+    """One part's (width, rank) map. Its outputs are uncorrelated, and have ratios as variances."""
     # Many matrices whiten a covariance. Take the one that moves the axes of high ratio least: the
     # Gaussian optimal-transport map, when a step along an axis costs its ratio to the fourth power.
     root = matrix_power(covariance, 0.5, floor=0)

@@ -1,1 +1,1 @@
-"""Negative templates stored in SQLite, and decisions on them."""
+"""A gallery of negative templates in SQLite, with enrolment, verification and identification."""

@@ -1,4 +1,7 @@
-"""Finds the photos that show somebody else. Their mean with the rest would admit both people."""
+"""Finds enrolment photos that show somebody other than the named person.
+
+A person's photos are averaged into one template, so a wrong photo would let two people match it.
+"""
 
 from collections.abc import Callable
 
@@ -10,29 +13,29 @@ from nfr_jax.model.negative import NegativeModel
 from nfr_jax.model.profile import Profile
 from nfr_jax.parallel import spans
 
-# Two photos agree when their cosine, with the mean face taken off, is this many standard
-# deviations above that of two people. The cut is kept within a range that suits real faces.
+# Two photos agree if the cosine of their mean-centred embeddings is at least this many standard
+# deviations of the impostor cosine. That cut-off is clipped to a range that suits real faces.
 DEVIATIONS = 2.7
 CUT_RANGE = 0.3, 0.47
-# A model without a profile compares positive templates: at its threshold for this FMR, or if it
-# has none, by whether they share this many symbols beyond chance, over k.
+# A model without a profile compares positive templates instead. The cut-off is its threshold at
+# TEMPLATE_FMR or, if it has no thresholds, a chance-corrected agreement of TEMPLATE_AGREEMENT / k.
 TEMPLATE_FMR, TEMPLATE_AGREEMENT = 0.04, 0.42
-MAJORITY = 0.6  # of a person's photos
-PANEL = 128  # photos of one person that vote
+MAJORITY = 0.6  # the fraction of a person's photos that must agree
+PANEL = 128  # the most photos per person that take part in the vote
 BLOCK_ROWS = 2048
 
 
 def agreeing(
     model: NegativeModel, profile: Profile, faces: np.ndarray, rows: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
-    """Which of `rows` belong to a clear majority of their person's photos.
+    """A mask over `rows` of the photos that belong to a clear majority of their person's photos.
 
     Args:
-        model: compares photos only where there is no profile.
-        profile: what the model's faces look like.
+        model: used to compare photos if `profile` is empty.
+        profile: statistics of the model's training embeddings, from `model.profile`.
         faces: (n, d) embeddings.
-        rows: their positions, with each person's side by side.
-        sizes: how many rows each person has.
+        rows: indices into `faces`, grouped by person.
+        sizes: the number of rows per person.
     """
     describe, cut = _comparison(model, profile)
     starts, kept = np.cumsum(sizes) - sizes, np.ones(len(rows), bool)
@@ -45,22 +48,26 @@ def agreeing(
 
 
 def _comparison(model: NegativeModel, profile: Profile) -> tuple[Callable, float]:
-    """Embeddings tell people apart better than templates, which have had things taken out."""
+    """A function from embeddings to vectors, and the cosine at which two such vectors agree.
+
+    Embeddings are preferred to templates, which have lost information that tells people apart.
+    """
     if profile:
         cut = float(np.clip(DEVIATIONS * profile["spread"], *CUT_RANGE))
         return lambda faces: unit(faces) - profile["mean"], cut
     bins = model.layout.bins
     codes, cut = np.eye(bins, dtype=np.float32) - 1 / bins, TEMPLATE_AGREEMENT / bins
-    if model.calibration:  # the cosine of such codes is 1 - k (1 - NHD), by equation 4
+    if model.calibration:  # for centred one-hot codes, equation 4 gives cosine = 1 - k (1 - NHD)
         threshold = thresholds.for_gallery({**model.calibration, "fmr": TEMPLATE_FMR})
         cut = 1 - bins * (1 - threshold.value)
     return lambda faces: codes[model.probe(faces)].reshape(len(faces), -1), cut
 
 
 def _majority(photos: np.ndarray, cut: float) -> np.ndarray:
-    """(people, n, d) unit vectors to the (people, n) mask of each person's clear majority.
+    """Maps (people, n, d) unit vectors to a (people, n) mask of each person's clear majority.
 
-    The photo with the least support leaves, until each agrees with most of the others.
+    The photo that agrees with the fewest others is removed repeatedly, until each remaining one
+    agrees with most of the rest. If fewer than `MAJORITY` of the photos remain, none is kept.
     """
     step = -(-photos.shape[1] // PANEL)
     cosines = photos @ photos[:, ::step].mT
@@ -72,7 +79,8 @@ def _majority(photos: np.ndarray, cut: float) -> np.ndarray:
         members = core[doubtful]
         totals = np.where(members, np.vecdot(support[doubtful], members[:, None]), np.inf)
         weakest = totals.argmin(1)
-        votes = np.sum((among[doubtful, weakest] >= cut) & members, axis=1) - 1  # less its own
+        # Minus its own vote.
+        votes = np.sum((among[doubtful, weakest] >= cut) & members, axis=1) - 1
         leaves = (2 * votes <= members.sum(1) - 1) & members.any(1)
         core[doubtful[leaves], weakest[leaves]] = False
         doubtful = doubtful[leaves]

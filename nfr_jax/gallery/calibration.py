@@ -1,4 +1,4 @@
-"""A model for a gallery: a secret enlargement, and thresholds from people it never saw."""
+"""Fits a model for a gallery: a secret enlargement, and thresholds set on held-back people."""
 
 import dataclasses
 from collections.abc import Callable
@@ -18,10 +18,10 @@ from nfr_jax.model.registry import MethodLike
 from nfr_jax.model.training import fit_dataset
 
 MIN_PEOPLE = 40
-HOLD_BACK_FROM = 1000  # people; 15% of fewer would give too few pairs
-MAX_TURNS = 4
-PHOTOS = 10  # of one held-back person, so that a few people do not set the threshold
-MAX_PEOPLE = 5000  # held-back people who are compared
+HOLD_BACK_FROM = 1000  # people; with fewer, holding back 15% would give too few pairs
+MAX_TURNS = 4  # the most folds in `calibrate_in_turns`
+PHOTOS = 10  # per held-back person, so that a few people do not dominate the threshold
+MAX_PEOPLE = 5000  # the most held-back people who are compared
 
 
 def fit_calibrated(
@@ -34,8 +34,8 @@ def fit_calibrated(
 ) -> NegativeModel:
     """Fits a model as `fit` does, and sets its thresholds for `fmr` on people it has not seen.
 
-    From a thousand people up, 15% are held back for that. With fewer, the model is fitted on
-    everybody, and each part of the people is scored by a trial model that was fitted on the rest.
+    With 1,000 people or more, 15% are held back to set the thresholds. With fewer, the model is
+    fitted on everybody, and the thresholds come from cross-validation (`calibrate_in_turns`).
     """
     thresholds.check_fmr(fmr)
     if not data.has_identities:
@@ -61,7 +61,12 @@ def fit_calibrated(
 
 
 def calibrate(model: NegativeModel, held_back: Dataset) -> dict[str, Any]:
-    """The impostor scores of single photos against people enrolled as in a gallery."""
+    """Enrols the held-back people as a gallery would, and scores each photo against the others.
+
+    Returns:
+        `impostor`, the histogram of impostor scores over NHD × L = 0..L, and the numbers of
+        `people` and of `pairs` of people behind it.
+    """
     batches = list(templates_by_person(model, held_back.embeddings, held_back.subjects))
     subjects, references = (np.concatenate(parts) for parts in zip(*batches, strict=True))
     probes = model.probe(held_back.embeddings)
@@ -73,9 +78,10 @@ def calibrate(model: NegativeModel, held_back: Dataset) -> dict[str, Any]:
 def calibrate_in_turns(
     rng: np.random.Generator, fit: Callable[[Dataset], NegativeModel], data: Dataset
 ) -> dict[str, Any]:
-    """`calibrate`, summed over parts of the people, each under a model of all the others.
+    """Cross-validation: sums `calibrate` over folds, each with a model fitted on the other folds.
 
-    Two large parts give the most pairs. There are more only where the rest would be too few to fit.
+    Two folds give the most impostor pairs. More are used only if half of the people would be too
+    few to fit a model.
     """
     several = photo_counts(data.subjects) >= 2
     repeated = len(np.unique(data.subjects[several]))

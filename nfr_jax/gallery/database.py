@@ -1,8 +1,9 @@
 """The SQLite side of a gallery file: its tables, its transactions and its journal.
 
-A writer that is killed leaves a journal of old pages, which SQLite copies into whatever file next
-has the gallery's name. So each write ties its journal to the file: it first changes the revision,
-which puts the old one at the journal's start, and the new one ends in the journal's random nonce.
+A killed writer leaves a rollback journal of old pages. SQLite copies those into whichever file next
+has the gallery's name, which would corrupt a restored backup. To tell whether a journal belongs to
+the file, each write starts by changing the gallery's revision. That puts the old revision in the
+journal's first page, and the new revision ends in the journal's random nonce.
 """
 
 import contextlib
@@ -20,12 +21,12 @@ from nfr_jax.parallel import spans
 
 FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(GALLERY_MARK)
-WAIT_SECONDS = 300  # for another writer
+WAIT_SECONDS = 300  # how long to wait for another writer
 PAGE_BYTES = 16384
 INSERTED_ROWS = 1024
-REVISION_PAGE = 2  # that of the first table
+REVISION_PAGE = 2  # the page of the first table, which holds the revision
 
-# Both formats have these tables.
+# Gallery formats 1 and 2 both have these tables.
 TABLES = {
     "gallery": "CREATE TABLE gallery (model TEXT NOT NULL, revision TEXT NOT NULL)",
     "people": "CREATE TABLE people (slot INTEGER PRIMARY KEY, subject TEXT NOT NULL UNIQUE)",
@@ -33,7 +34,7 @@ TABLES = {
     "vacant": "CREATE TABLE vacant (slot INTEGER PRIMARY KEY)",
 }
 SETTINGS = (
-    f"page_size = {PAGE_BYTES}",  # of a new file
+    f"page_size = {PAGE_BYTES}",  # affects only a new file
     "secure_delete = ON",
     "synchronous = EXTRA",
     "temp_store = MEMORY",
@@ -43,16 +44,16 @@ DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT"
 
 
 class Damage(sqlite3.DatabaseError):
-    """What SQLite read is wrong. `transaction` turns it into an `InputError`."""
+    """The file's contents are invalid. `transaction` turns this into an `InputError`."""
 
 
 def exists(path: Path) -> bool:
-    """Whether there is more at `path` than the empty file that a gallery starts as."""
+    """Whether `path` is a non-empty file. A gallery's file is empty while it is being created."""
     return path.is_file() and path.stat().st_size > 0
 
 
 def create(path: Path, model: str) -> None:
-    """Makes an empty gallery, unless there is a file already or another writer is quicker."""
+    """Creates an empty gallery with the header `model`, unless `path` already holds a database."""
     if not exists(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
@@ -74,7 +75,7 @@ def create(path: Path, model: str) -> None:
 
 @contextlib.contextmanager
 def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]:
-    """A gallery of a known format, which is changed wholly or not at all."""
+    """Checks the gallery's format and yields a connection, which commits only on success."""
     with _connection(path) as db:
         db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         _check_form(db, path)
@@ -85,23 +86,23 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
 
 
 def version(db: sqlite3.Connection) -> int:
-    """The file's format."""
+    """The gallery's format version."""
     return db.execute("PRAGMA user_version").fetchone()[0]
 
 
 def revision(db: sqlite3.Connection) -> str:
-    """A text that changes with every write."""
+    """A string that changes with every write."""
     return str(db.execute("SELECT max(revision) FROM gallery").fetchone()[0])
 
 
 def check_pages(db: sqlite3.Connection) -> None:
-    """Reads the whole file, and refuses any fault in its structure."""
+    """Runs SQLite's integrity check on the whole file, and raises `Damage` if it fails."""
     if db.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
         raise Damage("it fails SQLite's integrity check")
 
 
 def insert(db: sqlite3.Connection, table: str, slots: Sequence[int], values: Sequence) -> None:
-    """Adds rows, many per statement: SQLite then works for long without Python's lock."""
+    """Inserts (slot, value) rows, many per statement so that the GIL is released for longer."""
     for rows in spans(len(slots), INSERTED_ROWS):
         marks = ", ".join(["(?, ?)"] * (rows.stop - rows.start))
         cells = itertools.chain.from_iterable(zip(slots[rows], values[rows], strict=True))
@@ -109,13 +110,19 @@ def insert(db: sqlite3.Connection, table: str, slots: Sequence[int], values: Seq
 
 
 def uri(path: PurePath) -> str:
-    """An absolute path as SQLite takes it. It refuses `file://server/share`, as `as_uri` gives."""
+    """The SQLite URI of an absolute path.
+
+    `Path.as_uri` gives `file://server/share` for a network path, which SQLite refuses.
+    """
     text = urllib.parse.quote(os.fsencode(path.as_posix()), safe="/:")
     return f"file://{text}" if text.startswith("/") else f"file:///{text}"
 
 
 def _open(path: Path, mode: str, wait: float = 0) -> contextlib.closing[sqlite3.Connection]:
-    """Closing rolls back. Only SQLite may open a gallery: any other `close` drops its locks."""
+    """A connection that rolls back any open transaction when it is closed.
+
+    Open a gallery only through SQLite: closing any other handle to it releases SQLite's locks.
+    """
     address = f"{uri(path.absolute())}?{mode}"
     return contextlib.closing(
         sqlite3.connect(address, timeout=wait, isolation_level=None, uri=True)
@@ -172,9 +179,9 @@ def _new_revision(db: sqlite3.Connection, path: Path) -> None:
 
 
 def _drop_foreign_journal(path: Path) -> None:
-    """Deletes a dead writer's journal if the file has since been replaced by a whole one."""
+    """Deletes a killed writer's journal if the gallery has since been replaced by an intact one."""
     name = _journal(path)
-    # Any doubt leaves the journal to SQLite.
+    # On any error, keep the journal and let SQLite handle it.
     with contextlib.suppress(OSError, sqlite3.Error, UnicodeDecodeError):
         with name.open("rb") as journal:
             opened = os.fstat(journal.fileno())
@@ -199,7 +206,7 @@ def _would_be_replayed(path: Path) -> bool:
 
 
 def _belongs(journal: bytes, db: sqlite3.Connection) -> bool:
-    """Whether a journal that starts with these bytes was written for the file as it now is."""
+    """Whether a journal that starts with these bytes was written for this version of the file."""
     nonce = journal[12:16].hex()
     pages, start, size = (int.from_bytes(journal[at : at + 4]) for at in (16, 20, 24))
     first_number, first_page = journal[start : start + 4], journal[start + 4 : start + 4 + size]

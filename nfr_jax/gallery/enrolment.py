@@ -1,4 +1,4 @@
-"""From photos of people to one negative template each (section 3.1)."""
+"""Turns each person's embeddings into one negative template (section 3.1)."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from nfr_jax.core.vectors import unit
 from nfr_jax.model.negative import NegativeModel
 from nfr_jax.parallel import spans
 
-BATCH = 3072  # people; under 32 MB of templates, past which each batch would take fresh pages
+BATCH = 3072  # people per batch; keeps templates under 32 MB, above which memory is not reused
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class People:
     Attributes:
         names: the subjects, sorted.
         sizes: how many rows each has.
-        rows: their positions, the first person's first.
+        rows: the row indices, grouped by person in the order of `names`.
     """
 
     names: np.ndarray
@@ -29,7 +29,7 @@ class People:
 
     @classmethod
     def of(cls, subjects: np.ndarray) -> Self:
-        """From the subject of each row."""
+        """Groups row indices by `subjects`, which has one name per row."""
         rows = np.argsort(subjects, kind="stable")
         ordered = subjects[rows]
         starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
@@ -41,7 +41,7 @@ class People:
         return np.cumsum(self.sizes) - self.sizes
 
     def keep(self, mask: np.ndarray) -> Self:
-        """Only the `rows` that a mask marks, and only the people who still have one."""
+        """Keeps the entries of `rows` where `mask` is true, and drops people left with none."""
         if mask.all():
             return self
         sizes = np.add.reduceat(mask, self.starts, dtype=int)
@@ -50,16 +50,17 @@ class People:
     def templates(
         self, model: NegativeModel, embeddings: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Batches of subjects and their templates, drawn from the operating system's generator.
+        """Yields batches of (subjects, negative templates), using the system's random generator.
 
-        A person's photos are averaged first: several negatives of one face would give it away.
+        A person's embeddings are averaged into one template, since several negative templates of
+        one face would together reveal its positive template.
         """
         all_starts = self.starts
         for batch in spans(len(self.names), BATCH):
             starts, sizes = all_starts[batch], self.sizes[batch]
             faces = embeddings[self.rows[starts[0] : starts[-1] + sizes[-1]]]
             if len(faces) > len(starts):
-                # A lone photo passes untouched, so that it has the same template as its probe.
+                # A single photo is not rescaled, so its positive template equals that of its probe.
                 means = np.add.reduceat(unit(faces), starts - starts[0])
                 faces = np.where(sizes[:, None] == 1, faces[starts - starts[0]], means)
             yield self.names[batch], model.reference(faces)
@@ -68,5 +69,5 @@ class People:
 def templates_by_person(
     model: NegativeModel, embeddings: np.ndarray, subjects: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """`People.templates` of every row, with no photo left out."""
+    """Groups all rows by subject, and yields their templates as `People.templates` does."""
     return People.of(subjects).templates(model, embeddings)

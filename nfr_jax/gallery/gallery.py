@@ -29,13 +29,16 @@ from nfr_jax.model.base import Model
 from nfr_jax.parallel import spans
 
 MAX_SUBJECT_LENGTH = 1024
-STREAMED_PROBES = 256  # at most, since writers wait while the file is searched
+STREAMED_PROBES = 256  # the most probes to search straight from the file, which blocks writers
 NO_MAJORITY = "the photos show different people, with no clear majority"
 
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """One probe against one person. It is true when they match."""
+    """The result of comparing one probe with one person. It is truthy if they match.
+
+    `extrapolated` is true if the threshold lies beyond the impostor scores that were measured.
+    """
 
     subject: str
     score: float
@@ -49,7 +52,10 @@ class Decision:
 
 @dataclasses.dataclass(frozen=True)
 class Identification:
-    """One probe against everybody. `subject` is None for nobody; `candidates` are best first."""
+    """The result of searching the gallery for one probe.
+
+    `subject` is the best match, or None if nobody matches. `candidates` are sorted best first.
+    """
 
     subject: str | None
     threshold: float
@@ -58,12 +64,12 @@ class Identification:
 
 
 class Enrolment(dict[str, int]):
-    """The counts `added` and `replaced`, with what was passed over as attributes.
+    """A dict of the counts `added` and `replaced`. Its attributes list what was not enrolled.
 
     Attributes:
-        left_out: the rows, from 0, whose photo disagrees with the others of its person.
+        left_out: the indices of rows whose photo does not match its person's other photos.
         skipped: the people whose photos have no clear majority.
-        existing: the people whom `skip_existing` left as they were.
+        existing: the people who were already enrolled, and were kept because of `skip_existing`.
     """
 
     left_out: Sequence[int] = ()
@@ -75,11 +81,13 @@ class Enrolment(dict[str, int]):
 
 
 class Gallery:
-    """A file of sealed negative templates, and the model that made them.
+    """A file of encrypted negative templates, and the model that made them.
 
-    The file is made by the first enrolment. Threads and processes may share it. Where a method
-    takes `extractor`, that is `Dataset.extractor`: if given, it must be the model's. Where it
-    takes `fmr`, that replaces the false match rate that the model was fitted for.
+    The first enrolment creates the file. Threads and processes may share it.
+
+    Several methods take `extractor`, the name of the face model as in `Dataset.extractor`. If
+    given, it must equal the model's. Some take `fmr`, which overrides the false match rate that the
+    model was fitted for.
 
     With `cache`, `identify` keeps every template in memory until the file changes.
     """
@@ -101,8 +109,8 @@ class Gallery:
     ) -> Enrolment:
         """Stores one template per subject, in one transaction.
 
-        A photo that disagrees with its person's others is left out, and a person whose photos
-        have no clear majority is skipped. If that leaves nobody, it is an error.
+        A photo that does not match its person's other photos is left out. A person is skipped if
+        no clear majority of their photos match each other. Skipping everybody raises `InputError`.
         """
         if replace and skip_existing:
             raise InputError("Known people can be replaced or skipped, but not both.")
@@ -139,11 +147,11 @@ class Gallery:
     def verify(
         self, embeddings: ArrayLike, subject: str, *, fmr: float | None = None, extractor: str = ""
     ) -> Decision:
-        """Whether the face is `subject`. Of several faces the worst decides: all must match."""
+        """Whether the face is `subject`. With several faces, the lowest score decides."""
         probes = self.model.probe(self._faces(embeddings, extractor))
         name, template = self._store.get(str(subject))
         references = self._unpacked([template, *self._store.latest(OTHERS)])
-        # Equation 1 on the host: a few pairs do not pay for loading a kernel.
+        # Score in NumPy: for so few pairs, loading a compiled kernel would take longer.
         scores = np.array([nhd(probe, references) for probe in probes])
         self._screen.check_probes(scores[:, 1:])
         return _decide(name, scores[:, 0].min(), self.threshold(fmr=fmr))
@@ -151,7 +159,10 @@ class Gallery:
     def identify(
         self, embeddings: ArrayLike, top: int = 5, *, fmr: float | None = None, extractor: str = ""
     ) -> list[Identification]:
-        """Who each face is, if anybody, at a threshold that allows for the gallery's size."""
+        """One `Identification` per face, with its `top` candidates.
+
+        The threshold rises with the gallery's size, so that `fmr` holds for the search as a whole.
+        """
         faces, answers = self._faces(embeddings, extractor), []
         latest = PackedIndex(self.model.layout, self._stacked(self._store.latest(OTHERS)))
         search = self._search(len(faces))
@@ -175,7 +186,7 @@ class Gallery:
         self._loaded = None
 
     def subjects(self) -> list[str]:
-        """Everybody enrolled, sorted."""
+        """The sorted names of all enrolled people."""
         return self._store.subjects()
 
     def threshold(self, size: int = 1, *, fmr: float | None = None) -> Threshold:
@@ -195,14 +206,14 @@ class Gallery:
         self._store.backup(Path(output).expanduser())
 
     def rotate(self, output: PathLike) -> None:
-        """Gives the gallery a new key, which only the model that is written to `output` has.
+        """Re-encrypts the gallery under a new key, and saves the model with that key to `output`.
 
-        That file is written first, so whenever this stops, one of the two models opens the
-        gallery. Calling it again finishes the work. Afterwards `model` is the new one.
+        The model is saved first, so after an interruption either the old or the new model opens the
+        gallery, and calling this again finishes the work. Afterwards `self.model` is the new model.
         """
         path, old = Path(output).expanduser(), ModelKey.of(self.model)
         if not path.exists():
-            self._store.revision()  # a wrong model or gallery leaves no file behind
+            self._store.revision()  # fail on a wrong model or gallery before writing a file
             check_output(path)
             dataclasses.replace(self.model, secret=sealing.next_secret(old)).save(path)
         secret = ""
@@ -217,7 +228,7 @@ class Gallery:
         except InputError as error:
             if error.code != "wrong_model":
                 raise
-            store.revision()  # it is no error if an earlier call got this far
+            store.revision()  # succeeds if an earlier call already changed the key
         self.model, self._store = model, store
 
     @functools.cached_property
@@ -234,6 +245,7 @@ class Gallery:
         return faces
 
     def _check_newcomers(self, faces: np.ndarray, people: People) -> None:
+        """Checks a sample of the people to be enrolled for signs of another face model."""
         firsts = people.rows[people.starts]
         self._screen.check_directions(faces[firsts[:: len(firsts) // 2048 + 1]])
         probes = self.model.probe(faces[firsts[:: -(-len(firsts) // (2 * OTHERS))]])
@@ -242,7 +254,7 @@ class Gallery:
         self._screen.check_newcomers(nhd(probes[:, None], references))
 
     def _records(self, faces: np.ndarray, people: People) -> Iterator[dict[str, bytes]]:
-        """Batches of templates. Each is made while the one before it is being stored."""
+        """Yields batches of packed templates by subject, computing the next one in a thread."""
         layout, batches = self.model.layout, people.templates(self.model, faces)
         packed = ((names, layout.pack(templates)) for names, templates in batches)
         with ThreadPoolExecutor(1) as pool:
@@ -261,7 +273,7 @@ class Gallery:
         if not self._cache and probes <= STREAMED_PROBES:
             return functools.partial(search_file, self._store, self.model.layout)
         if (loaded := self._loaded) is None or loaded.revision != self._store.revision():
-            loaded = self._loaded = None  # the old templates go before the new ones are read
+            loaded = self._loaded = None  # free the old templates before reading the new ones
             loaded = Loaded.read(self._store, self.model.layout)
             self._loaded = loaded if self._cache else None
         return loaded.search

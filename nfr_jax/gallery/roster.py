@@ -1,7 +1,7 @@
-"""Who is enrolled, and in which slot.
+"""The enrolled names, and the slot (row number) of each person's template.
 
-SQLite holds each name twice, in a table and in its index, and trusts either alone. Here every
-answer rests on both, so that one damaged copy can neither hide a person nor invent one.
+SQLite stores each name twice, in a table and in its index, and normally reads only one. Lookups
+here check both, so that damage to one copy can neither hide a person nor invent one.
 """
 
 import collections
@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from nfr_jax.gallery.database import Damage
 from nfr_jax.names import plain_subject
 
-FEW = 500  # names that are quicker to look up than to find among everybody
+FEW = 500  # up to this many names, single lookups are faster than reading all names
 INDEXED = "people INDEXED BY sqlite_autoindex_people_1"
 DISAGREE = "its two lists of names differ"
 
@@ -22,8 +22,8 @@ class Roster:
 
     Args:
         db: the open gallery.
-        plain: whether every name is known to be spelt as by `plain_subject`. Format 1 stored
-            names as they came.
+        plain: whether every stored name is known to be normalised by `plain_subject`. Gallery
+            format 1 did not normalise names.
     """
 
     def __init__(self, db: sqlite3.Connection, plain: bool) -> None:
@@ -31,7 +31,7 @@ class Roster:
 
     @functools.cached_property
     def slots(self) -> dict[str, int]:
-        """Everybody's slot, in order of name."""
+        """A dict from every name to its slot, sorted by name."""
         slots = dict(self._db.execute(f"SELECT subject, slot FROM {INDEXED} ORDER BY subject"))
         unseen = slots.copy()
         for name, slot in self._db.execute("SELECT subject, slot FROM people NOT INDEXED"):
@@ -42,13 +42,13 @@ class Roster:
         return slots
 
     def count(self) -> int:
-        """How many people the index holds, to check a reading of the table against."""
+        """The number of people in the index, for callers to compare with the table."""
         return self._db.execute(f"SELECT count(subject) FROM {INDEXED}").fetchone()[0]
 
     def find(self, names: Sequence[str]) -> dict[str, tuple[str, int]]:
-        """The stored spelling and the slot of each name that is enrolled.
+        """Maps each of `names` that is enrolled to its stored spelling and its slot.
 
-        An exact match comes first, so that two stored spellings of one name can each be reached.
+        An exact match is preferred, so that two stored spellings of one name can both be found.
         """
         if len(names) <= FEW:
             found = {name: (name, slot) for name in names if (slot := self._indexed(name))}
@@ -67,13 +67,13 @@ class Roster:
         return {name: (stored[0], self.slots[stored[0]]) for name, stored in spellings if stored}
 
     def alike(self, name: str) -> list[str]:
-        """Every stored spelling of a name, the plain one first."""
+        """Every stored name that normalises to the same as `name`, the normalised one first."""
         plain = plain_subject(name)
         return [plain] * (plain in self.slots) + self.odd_spellings.get(plain, [])
 
     @functools.cached_property
     def odd_spellings(self) -> dict[str, list[str]]:
-        """The stored names that are not plain, under their plain spelling."""
+        """The stored names that are not normalised, keyed by their normalised spelling."""
         odd = collections.defaultdict(list)
         for name in () if self._plain else self.slots:
             if (plain := plain_subject(name)) != name:

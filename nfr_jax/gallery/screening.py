@@ -1,8 +1,8 @@
-"""Refuses the embeddings of another face model, among which a stranger would match everybody.
+"""Detects embeddings from the wrong face model, with which a stranger could match everybody.
 
-Most face models fill a narrow part of their space, so one row can tell. ArcFace fills all of it,
-but another model's people then show themselves: they all match each other, or they leave
-directions empty.
+Most face models use a narrow region of their embedding space, so a single embedding outside that
+region reveals the mistake. ArcFace uses the whole space, so there are two more checks, on groups:
+people from another face model all match each other, or they vary in too few directions.
 """
 
 import dataclasses
@@ -16,32 +16,34 @@ from nfr_jax.gallery import thresholds
 from nfr_jax.model import profile
 from nfr_jax.model.negative import NegativeModel
 
-OTHERS = 16  # enrolled people with whom each face is compared
-CROWD = 3  # people who must be alike, since two may be twins
-# Alike is sharing this many symbols beyond chance, over k: a correlation of about 0.65. Babies,
-# who often pass an adult's threshold, mostly stay below it.
+OTHERS = 16  # how many enrolled people each face is compared with
+CROWD = 3  # how many people must look alike for a refusal, since two may be twins
+# Two people are "alike" if their positive templates have a chance-corrected agreement of
+# CROWD_AGREEMENT / k, which is a correlation of about 0.65. Pairs of babies often pass a threshold
+# set on adults, but mostly stay below this.
 CROWD_AGREEMENT = 1.0
-CROWD_FMR = 0.02  # and never a score that strangers reach more often than this
+CROWD_FMR = 0.02  # the score for "alike" is also at least the threshold for this FMR
 MAX_FILLED_WIDTH = 512
-FILLED_SHARE = 0.75  # of the directions that the model's own people fill
+FILLED_SHARE = 0.75  # new people must vary in this fraction of the training data's directions
 
-# For a model of format 1, whose arrays must stand in for a profile.
-OLD_LIMIT = 2.0  # in distances of its training faces from their mean
-OLD_OUTSIDE = 0.38  # the share of a row's squared distance that may lie outside its axes
-OLD_CROWD_FMR = 1e-3  # a network's arrays tell nothing, so there any match counts as alike
+# For models of format 1, which have no profile. One is estimated from their arrays.
+# The largest distance from the mean, in multiples of the training faces' RMS distance.
+OLD_LIMIT = 2.0
+OLD_OUTSIDE = 0.38  # the fraction of a row's squared distance allowed outside the model's axes
+OLD_CROWD_FMR = 1e-3  # a network's arrays give no profile, so a match at this FMR is "alike"
 OLD_HELD_BACK = 40  # with fewer people, a direction may be empty by chance
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Screen:
-    """The checks that one model allows.
+    """The checks for a wrong face model that are possible with one fitted model.
 
     Attributes:
-        profile: the model's, or what its arrays give in its place. It may be empty.
-        filled: how many directions the model's own people fill, or 0 if that is not known.
-        span: (d, r) axes that hold all of a face, if no profile says so.
-        alike: the score above which two people are far more than a match. It is infinite if the
-            model has no thresholds, and so accepts nobody.
+        profile: the model's profile, or an estimate from its arrays. It may be empty.
+        filled: the number of directions in which the training faces vary, or 0 if unknown.
+        span: (d, r) axes that span the training faces. Only set with an estimated profile.
+        alike: the score from which two people are suspiciously similar, well above a match. It is
+            infinite if the model has no thresholds, and so accepts nobody.
     """
 
     profile: profile.Profile
@@ -51,7 +53,7 @@ class Screen:
 
     @classmethod
     def of(cls, model: NegativeModel) -> Self:
-        """From the model's profile, or else from the arrays of an equaliser."""
+        """Builds the checks from the model's profile, or else from its equaliser's arrays."""
         bins = model.layout.bins
         alike = max(1 - (1 - CROWD_AGREEMENT / bins) / bins, _threshold(model, CROWD_FMR))
         if model.profile:
@@ -60,12 +62,12 @@ class Screen:
         arrays = model.arrays
         if not {"mean", "gate_axes", "kept_axes"} <= arrays.keys():
             return cls({}, 0, None, min(alike, _threshold(model, OLD_CROWD_FMR)))
-        # An equaliser's axes whiten its training faces, so they give back their covariance.
+        # An equaliser's axes whiten its training faces, so their covariance can be recovered.
         axes = np.unique(np.hstack([arrays["gate_axes"], arrays["kept_axes"]]), axis=1)
         span, scales, _ = np.linalg.svd(axes, full_matrices=False)
         variances, mean = scales**-2.0, arrays["mean"]
         total, held_back = 1 - mean @ mean, model.calibration.get("people", 0)
-        # A sample's covariance is more uneven than the true one, by about this much.
+        # Sampling error inflates the sum of squared variances by about this much.
         chance = 1 / (10 * held_back) if held_back else 0
         stand_in = {
             "mean": mean,
@@ -90,7 +92,10 @@ class Screen:
                 raise _refusal("The embeddings are unlike the model's")
 
     def check_directions(self, people: np.ndarray) -> None:
-        """Refuses many people, one row each, who fill far fewer directions than the model's did."""
+        """Refuses people, one row each, who vary in far fewer directions than the training faces.
+
+        The check is skipped unless there are at least twice as many people as dimensions.
+        """
         width = people.shape[1]
         if not self.filled or width > MAX_FILLED_WIDTH:
             return
@@ -102,12 +107,12 @@ class Screen:
                 raise _refusal(f"These people vary in {filled} directions, not {self.filled}")
 
     def check_probes(self, scores: np.ndarray) -> None:
-        """Refuses a probe that is alike with most of some enrolled people, given its scores."""
+        """Refuses a probe that is alike with most people, given (probes, people) scores."""
         if self._crowded(scores, CROWD).any():
             raise _refusal("This face matches most people in the gallery")
 
     def check_newcomers(self, scores: np.ndarray) -> None:
-        """The same for people who enrol, given their scores against each other and the gallery."""
+        """Refuses new people if most of them are alike with most others, new or enrolled."""
         if self._crowded(scores, CROWD - 1).mean() > 0.5:
             raise _refusal("These people all match each other")
 

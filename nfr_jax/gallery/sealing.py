@@ -1,4 +1,4 @@
-"""Seals templates with AES-256-GCM, under a key that only the model file gives."""
+"""Encrypts ("seals") templates with AES-256-GCM, under a key derived from the model file."""
 
 import dataclasses
 import hmac
@@ -19,11 +19,11 @@ NONCE_BYTES, TAG_BYTES, CHECKSUM_BYTES = 12, 16, 4
 
 
 class Seal:
-    """The key of one gallery.
+    """The encryption key of one gallery.
 
     Attributes:
-        salt: makes the key that gallery's own, so that no record opens in another.
-        check: tells whether a model gives this key, and nothing else about either.
+        salt: makes the key unique to the gallery, so that its records decrypt in no other.
+        check: a value that shows whether a model derives this key, without revealing either.
     """
 
     overhead = NONCE_BYTES + TAG_BYTES
@@ -33,7 +33,7 @@ class Seal:
         self.salt, self.check, self._cipher = salt, derived[32:].hex(), AESGCM(derived[:32])
 
     def close(self, subjects: Sequence[str], templates: Iterable[bytes]) -> list[bytes]:
-        """The record of each template, which opens under its own subject alone."""
+        """Encrypts each template into a record that decrypts only with the same subject name."""
         encrypt, draws = self._cipher.encrypt, os.urandom(NONCE_BYTES * len(subjects))
         nonces = (draws[at : at + NONCE_BYTES] for at in range(0, len(draws), NONCE_BYTES))
         return [
@@ -42,7 +42,7 @@ class Seal:
         ]
 
     def open(self, subject: str, record: bytes) -> bytes | None:
-        """The template, or None if the record was changed or moved."""
+        """The decrypted template, or None if the record was changed or belongs to someone else."""
         try:
             nonce, sealed = record[:NONCE_BYTES], record[NONCE_BYTES:]
             return self._cipher.decrypt(nonce, sealed, subject.encode())
@@ -51,7 +51,7 @@ class Seal:
 
 
 class Checksum:
-    """Reads the records of format 1, which are clear and end in a CRC-32."""
+    """Reads the records of gallery format 1, which are unencrypted and end in a CRC-32."""
 
     overhead = CHECKSUM_BYTES
 
@@ -66,12 +66,12 @@ class Checksum:
 
 @dataclasses.dataclass(frozen=True)
 class ModelKey:
-    """What a gallery file needs of its model.
+    """The values, derived from a model, that open its galleries.
 
     Attributes:
-        secret: what the keys of its galleries are derived from.
-        fingerprint: how a gallery of format 1 names the model. It is empty for a model with a
-            secret of its own, which never had such a gallery: one could only be a forgery.
+        secret: the input from which each gallery's key is derived.
+        fingerprint: identifies the model in a gallery of format 1. It is empty if the model has a
+            `secret`: such a model never had a format 1 gallery, so one could only be a forgery.
     """
 
     secret: bytes = dataclasses.field(repr=False)
@@ -79,18 +79,18 @@ class ModelKey:
 
     @classmethod
     def of(cls, model: "Model") -> Self:
-        """From the arrays themselves, since a gallery of format 1 shows their fingerprint."""
+        """Hashes the model's arrays too, since a format 1 gallery reveals their fingerprint."""
         secret = hmac.new((model.fingerprint + model.secret).encode(), digestmod="sha256")
         for _, array in sorted(model.arrays.items()):
             secret.update(array.tobytes())
         return cls(secret.digest(), "" if model.secret else model.fingerprint)
 
     def new_seal(self) -> Seal:
-        """A key that no gallery has had."""
+        """A new gallery key, with a random salt."""
         return Seal(self.secret, os.urandom(16).hex())
 
     def reader(self, version: int, salt: str, check: str) -> Seal | Checksum | None:
-        """What opens the records of a gallery with this header, or None if it is another's."""
+        """The reader for a gallery with this header, or None if another model made the gallery."""
         if version == 1:
             return Checksum() if self.fingerprint and check == self.fingerprint else None
         seal = Seal(self.secret, salt)
@@ -98,7 +98,7 @@ class ModelKey:
 
 
 def next_secret(key: ModelKey) -> str:
-    """A random secret for a rotated model, with a tag by which `follows` knows it."""
+    """A random secret for a rotated model, with a tag that `follows` can verify."""
     fresh = os.urandom(32).hex()
     return fresh + _tag(key, fresh)
 

@@ -1,4 +1,4 @@
-"""Searches a gallery file: from memory, or as it is read."""
+"""Searches a gallery, either loaded into memory or streamed from its file."""
 
 import dataclasses
 import itertools
@@ -14,13 +14,13 @@ from nfr_jax.matching.packing import Layout
 
 BLOCK_BYTES = 1 << 24
 
-# Everybody's name; and for each probe its best scores, and their positions among those names.
+# (all enrolled names, each probe's best scores, those scores' indices into the names)
 Found = tuple[list[str], np.ndarray, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Loaded:
-    """Every template of one revision of the file."""
+    """All templates of one revision of the gallery, held in memory."""
 
     revision: str
     subjects: list[str]
@@ -40,7 +40,7 @@ class Loaded:
 
 
 def search_file(store: Store, layout: Layout, probes: np.ndarray, top: int) -> Found:
-    """`Loaded.search` a block at a time. For one search, that is quicker than filling memory."""
+    """Like `Loaded.search`, but reads the file block by block, which is faster for one search."""
     size = BLOCK_BYTES // (SCANNED_PEOPLE * math.prod(layout.shape))  # in batches
     block, subjects = layout.empty(size * SCANNED_PEOPLE), list[str]()
     scores, positions = PackedIndex(layout, block[:0]).search(probes, top)
@@ -55,7 +55,7 @@ def search_file(store: Store, layout: Layout, probes: np.ndarray, top: int) -> F
 
 
 def _filled(packed: np.ndarray, batches: Iterator[Batch], subjects: list[str]) -> np.ndarray:
-    """The part of `packed` that the batches fill. Their subjects are appended."""
+    """Copies the batches into `packed` and returns the filled part. Also extends `subjects`."""
     room, start, before = packed.reshape(-1).data, 0, len(subjects)
     for names, templates in batches:
         joined = b"".join(templates)

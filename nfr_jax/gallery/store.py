@@ -1,4 +1,4 @@
-"""The gallery file: one sealed negative template per person.
+"""The gallery file: one encrypted negative template per person.
 
 SQLite moves records between pages when some are deleted, and can leave copies behind even with
 `secure_delete`. So templates sit in slots of one size that are only appended or overwritten in
@@ -26,15 +26,15 @@ if TYPE_CHECKING:  # `list` and `remove` start faster without the cipher
 
 RECORDS = "SELECT subject, template FROM people NOT INDEXED LEFT JOIN templates USING (slot)"
 OVERWRITE = "UPDATE templates SET template = ? WHERE slot = ?"
-SCANNED_PEOPLE = 32  # at a time, which stay in cache
-RESEALED_SLOTS = 256  # at a time
+SCANNED_PEOPLE = 32  # people per batch; small enough to stay in the CPU cache
+RESEALED_SLOTS = 256  # slots re-encrypted per batch
 
 Batch = tuple[Sequence[str], list[bytes]]  # subjects, and their templates
 
 
 @dataclasses.dataclass
 class _Open:
-    """One transaction. `seal` opens the records; it is None without a model."""
+    """An open transaction. `seal` decrypts the records, and is None without a model."""
 
     db: sqlite3.Connection
     roster: Roster
@@ -51,18 +51,18 @@ class _Open:
 
 @dataclasses.dataclass(frozen=True)
 class Store:
-    """Templates by subject. Each call is one transaction.
+    """Reads and writes templates by subject. Each call is one transaction.
 
     Attributes:
         path: the file.
-        key: that of the model which made it. Without one, names can be listed and removed.
+        key: the key of the model that made the file. Listing and removing people need no key.
     """
 
     path: Path
     key: "ModelKey | None" = None
 
     def subjects(self) -> list[str]:
-        """Everybody enrolled, sorted."""
+        """The sorted names of all enrolled people."""
         with self._transaction() as file:
             return list(file.roster.slots)
 
@@ -79,13 +79,13 @@ class Store:
             return name, file.templates([name], file.db.execute(query, (slot,)).fetchone())[0]
 
     def latest(self, count: int) -> list[bytes]:
-        """The templates in the last `count` slots in use, less any that do not open."""
+        """The templates in the last `count` used slots, except any that fail to decrypt."""
         with self._transaction() as file:
             rows = file.db.execute(f"{RECORDS} ORDER BY slot DESC LIMIT ?", (count,))
             return list(filter(None, itertools.starmap(file.seal.open, rows)))
 
     def revision(self) -> str:
-        """A text that changes with every write."""
+        """A string that changes with every write."""
         with self._transaction() as file:
             return database.revision(file.db)
 
@@ -112,10 +112,14 @@ class Store:
         batches: Iterable[Mapping[str, bytes]],
         known: Literal["refuse", "replace", "skip"] = "refuse",
     ) -> tuple[int, list[str]]:
-        """Stores batches of templates by subject, all or none. Subjects must be plain.
+        """Stores batches of templates by subject, all or none.
+
+        Args:
+            batches: dicts from a name, normalised by `plain_subject`, to its packed template.
+            known: what to do with a person who is already enrolled.
 
         Returns:
-            How many people were new, and the subjects who were `known`.
+            The number of people added, and the names that were already enrolled.
         """
         assert self.key is not None
         database.create(self.path, _header(self.key.new_seal(), plain=True))
@@ -163,18 +167,18 @@ class Store:
         return others
 
     def rekey(self, key: "ModelKey") -> None:
-        """Seals every template anew, so that `key` alone opens the file."""
+        """Re-encrypts every template, so that only `key` opens the file."""
         with self._transaction(write=True, key=key):
             pass
 
     def backup(self, output: Path) -> int:
-        """Copies the file as it is between two writes, and returns the number of people."""
+        """Writes a consistent copy of the gallery, and returns the number of people in it."""
         check_output(output, self.path)
         with atomic_path(output) as partial:
             with self._transaction() as file, contextlib.closing(sqlite3.connect(partial)) as copy:
-                copy.execute("PRAGMA journal_mode = OFF")  # it has no name yet, and no readers
+                copy.execute("PRAGMA journal_mode = OFF")  # a temporary file needs no journal
                 file.db.backup(copy)
-            try:  # writers need not wait for this
+            try:  # check the copy after the transaction, so that writers need not wait
                 with database.transaction(partial) as db:
                     database.check_pages(db)
                     return Roster(db, plain=False).count()
@@ -184,7 +188,11 @@ class Store:
 
     @contextlib.contextmanager
     def _transaction(self, write: bool = False, key: "ModelKey | None" = None) -> Iterator[_Open]:
-        """A write seals the file under `key` if given, or under its own if it is of format 1."""
+        """Opens a transaction, and checks that `self.key`, if any, opens the gallery.
+
+        If `key` is given, the file is first re-encrypted under it. Otherwise, a write to a format 1
+        file first encrypts it under `self.key`.
+        """
         with database.transaction(self.path, write) as db:
             version = database.version(db)
             salt, check, plain = _read_header(db, version)
@@ -224,7 +232,10 @@ def _read_header(db: sqlite3.Connection, version: int) -> tuple[str, str, bool]:
 
 
 def _resealed(file: _Open, seal: "Seal") -> _Open:
-    """Moves the records to a new table. Each old page is zeroed as it empties, and used again."""
+    """Re-encrypts all records with `seal`, moving them to a new table.
+
+    Old rows are deleted batch by batch, so that SQLite zeroes their pages and reuses them.
+    """
     db = file.db
     database.check_pages(db)
     db.execute("ALTER TABLE templates RENAME TO old")

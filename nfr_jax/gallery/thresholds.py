@@ -11,17 +11,18 @@ from nfr_jax import metrics
 from nfr_jax.errors import InputError
 from nfr_jax.metrics import Scores
 
-# Photos of the same two people score alike, so evidence is counted in pairs of people.
-MEASURED_PAIRS = 20  # above a threshold, for it to count as measured
-TAIL_PAIRS = 100  # that the tail is fitted to
-# The tail's spread is widened by this share, or by more the further it is carried.
+# Photos of the same two people get similar scores, so sample sizes count pairs of people.
+MEASURED_PAIRS = 20  # a threshold counts as measured if this many pairs lie above it
+TAIL_PAIRS = 100  # the normal tail is fitted to the highest scores of this many pairs
+# Safety margin: the fitted tail's standard deviation is increased by 15%, or by 5% per standard
+# deviation of extrapolation if that is more.
 MARGIN = 0.15
 MARGIN_A_DEVIATION = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
 class Threshold:
-    """The least score that is accepted, and whether it lies past what was measured."""
+    """The lowest accepted score, and whether it is extrapolated beyond the measured scores."""
 
     value: float
     extrapolated: bool
@@ -31,13 +32,16 @@ class Threshold:
 
 
 def check_fmr(fmr: float) -> None:
-    """Refuses a rate that no threshold can serve."""
+    """Raises `InputError` unless 1e-15 <= fmr <= 0.5."""
     if not 1e-15 <= fmr <= 0.5:
         raise InputError(f"fmr is a fraction from 1e-15 to 0.5, not {fmr}.")
 
 
 def for_gallery(calibration: Mapping[str, Any], size: int = 1) -> Threshold:
-    """The threshold at which a stranger matches any of `size` people at the calibrated FMR."""
+    """The threshold for a search of `size` people.
+
+    At it, a stranger matches at least one of them with probability `calibration["fmr"]`.
+    """
     fmr = metrics.fmr_of_one(calibration["fmr"], max(size, 1))
     people = calibration["people"]
     pairs = calibration.get("pairs", people * (people - 1) / 2)  # model format 1 has no "pairs"
@@ -45,7 +49,10 @@ def for_gallery(calibration: Mapping[str, Any], size: int = 1) -> Threshold:
 
 
 def for_fmr(impostor: Scores, pairs: float, fmr: float) -> Threshold:
-    """The threshold for `fmr`, from the impostor scores of so many `pairs` of people."""
+    """The threshold for `fmr`, given impostor scores that come from `pairs` pairs of people.
+
+    An FMR below `MEASURED_PAIRS / pairs` is too rare to measure, so its threshold is extrapolated.
+    """
     lowest_measured = min(MEASURED_PAIRS / pairs, 0.5)
     measured = metrics.fmr_threshold(impostor=impostor, fmr=max(fmr, lowest_measured))
     if fmr >= lowest_measured:
@@ -54,7 +61,14 @@ def for_fmr(impostor: Scores, pairs: float, fmr: float) -> Threshold:
 
 
 def _normal_tail(impostor: Scores, pairs: float, fmr: float) -> float:
-    """Carries the highest scores on as a normal tail. NHD is bounded, so its own falls faster."""
+    """The threshold for `fmr`, extrapolated from a normal tail fitted to the highest scores.
+
+        threshold = t + spread * reach * (1 + max(0.15, 0.05 * reach))
+
+    Here t is the score at which the tail starts, `spread` is the fitted standard deviation, and
+    `reach` is the number of standard deviations from t to `fmr`. NHD cannot exceed 1, so its true
+    tail eventually falls faster than a normal one.
+    """
     normal, share = NormalDist(), min(TAIL_PAIRS / pairs, 0.5)
     ranks = (np.arange(4096) + 0.5) / 4096 * share
     rates = impostor.accepted(impostor.values) / impostor.total

@@ -1,6 +1,6 @@
-"""Moves a population's cells towards the user's own people, who have no labels.
+"""Adapts a population's cells to the user's training people ("own people"), who have no labels.
 
-Throughout, `people` numbers each row's person from zero.
+Throughout, `people` holds each row's person number, counted from zero.
 """
 
 from typing import NamedTuple
@@ -13,14 +13,15 @@ from nfr_jax.enlargement.moments import image_weights
 
 ROUNDS = 3
 FOLDS = 3
-TEMPERATURE = 3.0  # faces are not quite Gaussian, so their likelihoods are too sure
-# How many own people weigh as much as the population does.
+TEMPERATURE = 3.0  # faces are not quite Gaussian, so their likelihoods are overconfident
+# For each statistic, the number of own people who together weigh as much as the population.
 MIX_PRIOR = 30
 MEAN_PRIOR = 80
 COVARIANCE_PRIOR = 2000
-LIKENESS = 2 / 3  # how far a change carries over through a shared class, beside 1 for all cells
-BLUR = 0.15  # of the mean covariance, added while people are being placed
-LEAST_VARIANCE = 0.3  # of an adapted cell in any direction, as a share of the population's
+# The extra coupling of cells that share a class; any two cells have a coupling of 1.
+LIKENESS = 2 / 3
+BLUR = 0.15  # the fraction of the mean covariance that is added while assigning people to cells
+LEAST_VARIANCE = 0.3  # a floor on adapted variances, as a fraction of the population's
 
 
 class Gaussians(NamedTuple):
@@ -36,17 +37,17 @@ def adapt(
 ) -> tuple[Gaussians, np.ndarray]:
     """EM that starts from the population and uses it as its prior.
 
-    Each fold of people is placed by cells that were adapted to the other folds. Otherwise a cell
-    would bend towards whoever it was first given, and keep them.
+    Each fold of people is assigned using cells that were adapted to the other folds. Otherwise a
+    cell would overfit the people who were first assigned to it, and they would never leave it.
 
     Args:
-        population: its cells.
+        population: the population's cells.
         shares: (cells, classes). Cells that share classes change together.
-        rows: (n, axes), the own faces.
+        rows: (n, axes), the own people's faces.
         people: each row's person.
 
     Returns:
-        The adapted cells, and the (n, cells) chance of each row to be in each.
+        The adapted cells, and the (n, cells) probability that each row belongs to each cell.
     """
     kernel = 1 + LIKENESS * shares @ shares.T
     weights, chances = image_weights(people), np.empty((len(rows), len(shares)))
@@ -82,7 +83,7 @@ def _by_person(values: np.ndarray, people: np.ndarray) -> np.ndarray:
 
 
 def _chances(cells: Gaussians, rows: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """The E step. A person's photos add up their evidence."""
+    """The E step: (n, cells) probabilities, from the summed log-likelihoods of each person."""
     try:
         roots = np.linalg.cholesky(cells.covariances)
     except np.linalg.LinAlgError:  # own people who vary far less than the population does

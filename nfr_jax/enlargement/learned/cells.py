@@ -1,4 +1,4 @@
-"""Sort labelled faces into cells: sets of people with like labels, each too large to show one."""
+"""Sorts labelled faces into cells: groups with similar labels, too large to reveal one person."""
 
 import itertools
 from typing import NamedTuple
@@ -9,15 +9,15 @@ from nfr_jax.data.continuous import MAX_CLASSES, as_numbers
 from nfr_jax.errors import InputError
 
 MAX_CELLS = 256
-MAX_AXES = 256  # on which cells are described
+MAX_AXES = 256  # the most principal axes that a population keeps
 MAX_ATTRIBUTES = 64
 MAX_NUMBERED_CLASSES = 12  # an attribute with more distinct numbers than this is continuous
-RANGES = 8  # that a continuous attribute is cut into
+RANGES = 8  # the most ranges that a continuous attribute is cut into
 CANDIDATE_CUTS = 64
 
 
 class Attribute(NamedTuple):
-    """One attribute of some faces: each row's position in `classes`, or -1 if it is unknown."""
+    """One attribute's labels. `codes` has each row's index in `classes`, or -1 if it is unknown."""
 
     name: str
     classes: list[str]
@@ -25,7 +25,7 @@ class Attribute(NamedTuple):
 
 
 def encode(name: str, labels: np.ndarray, rows: np.ndarray) -> Attribute:
-    """The classes of text `labels`. Those of a continuous attribute are ranges of its values."""
+    """Encodes text `labels` as classes. A continuous attribute is cut into ranges of its values."""
     known = labels != ""
     classes, found = np.unique(labels[known], return_inverse=True)
     numbers = as_numbers(classes, MAX_NUMBERED_CLASSES)
@@ -47,9 +47,11 @@ def encode(name: str, labels: np.ndarray, rows: np.ndarray) -> Attribute:
 def sort_into_cells(
     rows: np.ndarray, people: np.ndarray, attributes: list[Attribute], smallest: int
 ) -> list[np.ndarray]:
-    """The rows of each cell. Cells are split by one attribute after another, fewest classes first.
+    """The row indices of each cell.
 
-    A class with fewer than `smallest` people in a cell stays with the class that looks most alike.
+    Cells are split by one attribute after another, starting with the one that has the fewest
+    classes. A class with fewer than `smallest` people in a cell is merged with the class whose mean
+    is nearest.
     """
     cells = [np.arange(len(rows))]
     for attribute in sorted(attributes, key=lambda attribute: len(attribute.classes)):
@@ -80,7 +82,10 @@ def _split(
 
 
 def _range_starts(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Cuts where the faces change most, so that childhood gets narrower ranges than middle age."""
+    """The lowest value of each range, chosen greedily to explain the most variance of `rows`.
+
+    Cuts fall where faces change most, so childhood gets narrower ranges than middle age.
+    """
     order = np.argsort(values, kind="stable")
     values = values[order]
     sums = np.vstack([np.zeros(rows.shape[1]), np.cumsum(rows[order], axis=0)])

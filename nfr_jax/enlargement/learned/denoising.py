@@ -1,12 +1,12 @@
-"""Stacks of covariance matrices, one per cell."""
+"""Reduces the sampling error in the covariances of a population's cells."""
 
 import numpy as np
 
 from nfr_jax.enlargement.moments import matrix_power
 
-RIDGE = 0.01  # keeps a covariance invertible where the whole population has variance one
-LEAST_VARIANCE = 0.05  # of a cell in any direction, as a share of the pooled variance
-NOISE = 1.15  # the sampling error of a covariance of faces, over that of Gaussian rows
+RIDGE = 0.01  # keeps covariances invertible; the whole population has variance one
+LEAST_VARIANCE = 0.05  # a floor on a cell's variances, as a fraction of the pooled variance
+NOISE = 1.15  # the sampling error of a covariance of faces, relative to that of Gaussian data
 
 
 def at_least(covariances: np.ndarray, references: np.ndarray, share: float) -> np.ndarray:
@@ -17,13 +17,13 @@ def at_least(covariances: np.ndarray, references: np.ndarray, share: float) -> n
 
 
 def contrasts(covariances: np.ndarray, pooled: np.ndarray) -> np.ndarray:
-    """(cells, axes, axes): each covariance less the pooled one, where that one is the identity."""
+    """P^(-1/2) (C - P) P^(-1/2) for each cell's covariance C, where P is the pooled covariance."""
     whitener = matrix_power(pooled, -0.5)
     return whitener @ (covariances - pooled) @ whitener
 
 
 def denoised(covariances: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Sample covariances of `counts` independent rows, less most of their sampling error.
+    """Removes most sampling error from covariances that were estimated from `counts` rows each.
 
     Real differences follow a few patterns across the cells, such as women against men, while
     sampling error spreads evenly over all patterns. So each pattern is shrunk by the share of it

@@ -1,4 +1,4 @@
-"""The two Optax loops: first the gate, then the maps behind it."""
+"""The two Optax training loops: first for the gate, then for the maps with the gate frozen."""
 
 import functools
 from typing import Any
@@ -17,15 +17,15 @@ GATE_RATE = 1e-2
 GATE_DECAY = 0.1
 RATE = 2.5e-3
 WARM_UP = 20  # steps
-MOMENTA = {"b1": 0.8, "b2": 0.99}  # little momentum, since the running leaks lag already
-FORGETTING = 0.15  # the weight of the newest batch in the running leaks
+MOMENTA = {"b1": 0.8, "b2": 0.99}  # low momentum, since the running leak averages already lag
+FORGETTING = 0.15  # the weight of the newest batch in the running leak averages
 
 Arrays = dict[str, Any]
 
 
 @functools.partial(jax.jit, compiler_options=WIDE)
 def train_gate(start: Arrays, material: Material, batches: Batch) -> Arrays:
-    """The gate that has learnt the cell of drawn faces, one step per batch."""
+    """Trains the gate to predict the cell of sampled faces, and returns its weights."""
     graph, weights = nnx.split(Gate(start))
     rate = optax.linear_schedule(GATE_RATE, 0, len(batches.cells))
     optimiser = optax.adamw(rate, weight_decay=GATE_DECAY)
@@ -33,7 +33,7 @@ def train_gate(start: Arrays, material: Material, batches: Batch) -> Arrays:
     def loss(weights: Any, batch: Batch) -> jax.Array:
         faces = losses.draw_pairs(material, batch)
         logits = nnx.merge(graph, weights)(faces.reshape(-1, faces.shape[-1]))
-        # A cell and its adapted twin are one class.
+        # A population cell and its adapted copy have the same label.
         labels = jnp.repeat(batch.cells % logits.shape[1], faces.shape[1])
         return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
@@ -50,10 +50,11 @@ def train_gate(start: Arrays, material: Material, batches: Batch) -> Arrays:
 def train_maps(
     start: Arrays, material: Material, batches: Batch, leak_weight: float
 ) -> tuple[Arrays, jax.Array]:
-    """The equaliser that minimises recognition loss + `leak_weight` * leak, and each step's loss.
+    """Minimises recognition loss + `leak_weight` * leak. Returns the weights and each step's loss.
 
-    The square of one batch's differences is mostly sampling error. So the gradient of |D|^2 is
-    taken as 2 D . dD, with D averaged over earlier batches and only dD from the present one.
+    The leak is |D|^2, where D holds the differences between groups from `losses.leaks`. Squaring
+    one batch's D would mostly measure sampling error. So the gradient is taken as 2 D . dD, with D
+    averaged over earlier batches and only dD from the current one.
     """
     graph, state = nnx.split(GatedEqualiser(start))
     gate, weights, *_ = nnx.split_state(state, nnx.PathContains("gate"), ...)

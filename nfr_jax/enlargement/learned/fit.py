@@ -1,4 +1,4 @@
-"""Fits the equaliser of `nfr_learned`: closed forms give a start, and Optax does the rest."""
+"""Fits the equaliser of `nfr_learned`: a closed-form initialisation, then training with Optax."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,18 +17,18 @@ from nfr_jax.enlargement.learned.modules import Gate, GatedEqualiser
 from nfr_jax.enlargement.moments import mean_weights
 from nfr_jax.enlargement.population import Population
 
-# At privacy 1.
-RANKS = (40, 44)  # the lowest between them that separates people amply
+# These values hold at privacy = 1. `dialled` scales them for other settings.
+RANKS = (40, 44)  # the rank is the lowest in this range that reaches AMPLE_SEPARATION
 AMPLE_SEPARATION = 4.63
-LEAK_WEIGHTS = (0.14, 0.26)  # for very few own people, and for very many
-MOST_OF_AXES = 0.75
+LEAK_WEIGHTS = (0.14, 0.26)  # for very few training people, and for very many
+MOST_OF_AXES = 0.75  # the rank is at most this fraction of the axes
 
 GATE_UNITS = 128
 GATE_STEPS = 300
-GATE_TEMPERATURE = 4.0  # soft borders keep two photos of one person on nearly the same map
+GATE_TEMPERATURE = 4.0  # soft cell boundaries give two photos of one person nearly the same map
 MAPS = 8
 BLEND_SCALE = 0.3  # makes Adam move the maps more slowly than the shared one
-SAMPLE_BATCHES = 16  # for the first shifts and the bin edges
+SAMPLE_BATCHES = 16  # batches sampled to estimate the initial shifts and the bin edges
 SHIFT_RIDGE = 20
 
 
@@ -71,13 +71,18 @@ def fit_learned(
 
 
 def dialled(privacy: float, ratios: np.ndarray, trust: float) -> tuple[int, float]:
-    """The rank of the equaliser's output, and the weight of the leak in its loss.
+    """The equaliser's output rank and the weight of its leak loss, for a `privacy` setting.
 
-    `ratios` has each axis's variance over that within a person, largest first. A face model with
+    The rank scales with 1 / sqrt(privacy), and the weight with privacy^2. A face model with
     separation to spare gets a lower rank, which leaks less.
 
-    With few own people most of the leak comes from how users differ from the population. A tight
-    setting would cost recognition and not remove that.
+    With few training people the weight is lower. Most of the leak then comes from how users differ
+    from the population, and a higher weight would harm recognition without removing that.
+
+    Args:
+        privacy: the user's setting; higher hides more.
+        ratios: each axis's variance divided by its within-person variance, largest first.
+        trust: from `own_trust`.
     """
     leak_weight = np.interp(trust, (0, 1), LEAK_WEIGHTS)
     ample = separation(ratios) >= AMPLE_SEPARATION
@@ -89,8 +94,9 @@ def dialled(privacy: float, ratios: np.ndarray, trust: float) -> tuple[int, floa
 def output_edges(params: Mapping[str, Any], bins: int) -> np.ndarray:
     """The (k - 1, L) edges that cut each enlarged value into k equally likely bins.
 
-    The quantiles of a few own people would be so noisy that they raise the EER. The outputs lie
-    nearly evenly on a sphere, where a coordinate has a beta distribution, so take its quantiles.
+    Empirical quantiles of a few people would be noisy enough to raise the EER. The outputs are
+    nearly uniform on a sphere, where a coordinate has a beta distribution, so this uses the
+    quantiles of that distribution.
     """
     rotations = params["rotations"]
     rank = len(rotations)
@@ -101,7 +107,7 @@ def output_edges(params: Mapping[str, Any], bins: int) -> np.ndarray:
 
 
 def _first_gate(rng: np.random.Generator, course: Course) -> dict[str, np.ndarray]:
-    """A linear discriminant, a little less sure than it would be of Gaussians."""
+    """The initial gate: a linear discriminant of the cells, scaled down to be less confident."""
     cells, axes = course.cells, len(course.pooled)
     linear = 0.7 * np.linalg.solve(course.pooled, cells.means.T)
     return _float32(
@@ -117,7 +123,7 @@ def _first_gate(rng: np.random.Generator, course: Course) -> dict[str, np.ndarra
 def _first_equaliser(
     course: Course, gate: dict[str, np.ndarray], faces: np.ndarray, chances: np.ndarray, rank: int
 ) -> dict[str, Any]:
-    """Least-squares shifts, the axes that best tell people of one cell apart, and no maps yet."""
+    """The initial weights: least-squares shifts, within-cell discriminant axes, and zero maps."""
     cells = course.cells
     normal = chances.T @ chances + SHIFT_RIDGE * np.eye(len(cells.mix))
     shifts = cells.means + np.linalg.solve(normal, chances.T @ (faces - chances @ cells.means))
@@ -143,7 +149,7 @@ def _first_equaliser(
 
 @jax.jit
 def _gated(gate: Any, material: Any, batches: Any) -> tuple[jax.Array, jax.Array]:
-    """Drawn faces, and the gate's chance of each cell for them."""
+    """Faces sampled for `batches`, and the gate's probability of each cell for each face."""
     faces = jax.lax.map(lambda batch: draw_pairs(material, batch), batches)
     faces = faces.reshape(-1, faces.shape[-1])
     return faces, jax.nn.softmax(Gate(gate)(faces))

@@ -1,22 +1,23 @@
-"""The groups that must look alike, as a few contrasts that the leak loss can afford.
+"""Expresses the differences between demographic groups as a small matrix, for the leak loss.
 
-The loss is a weighted sum over groups of the squared difference between a group's average and
-everybody's. Each such difference is linear in the cells' averages, so the sum is |C M|^2 for a
-matrix C of contrasts and the cells' averages M. Only the strongest rows of C are kept.
+The loss is a weighted sum, over groups, of the squared difference between the group's average and
+the overall average. Each difference is linear in the cells' averages M, so the sum is |C M|^2 for
+some matrix C, whose rows are called *contrasts*. To save time, C is cut down to a low rank.
 """
 
 import numpy as np
 
-PAIR_WEIGHT = 0.2  # of groups such as "women from 34", beside 1 for "women"
+PAIR_WEIGHT = 0.2  # the weight of a crossed group such as "women aged 34+"; "women" has 1
 
 
 def differences(mix: np.ndarray, tables: list[np.ndarray], *, pairs: bool) -> np.ndarray:
-    """(groups, cells): each group's mix of cells less `mix`, times the root of its weight.
+    """The (groups, cells) contrasts: sqrt(group weight) * (the group's cell proportions - `mix`).
 
     Args:
-        mix: (cells,), summing to one.
-        tables: for each attribute, the (cells, classes) share of each cell in each class.
-        pairs: whether the classes of the attribute with the fewest are crossed with the others'.
+        mix: (cells,), the overall cell proportions, summing to one.
+        tables: for each attribute, the (cells, classes) fraction of each cell in each class.
+        pairs: whether to add groups that cross the attribute with the fewest classes with each
+            other attribute, such as gender with age.
     """
     weighted = [(1.0, table) for table in tables]
     if pairs:
@@ -35,7 +36,10 @@ def differences(mix: np.ndarray, tables: list[np.ndarray], *, pairs: bool) -> np
 
 
 def strongest(contrasts: np.ndarray, count: int) -> np.ndarray:
-    """`count` rows that give most of |contrasts @ M|^2 for any M. Spare rows are zero."""
+    """A matrix R of `count` rows with |R @ M|^2 close to |contrasts @ M|^2, by truncated SVD.
+
+    If `contrasts` has too few rows or columns, R is padded with rows of zeros.
+    """
     _, values, rows = np.linalg.svd(contrasts, full_matrices=False)
     kept = (values[:, None] * rows)[:count]
     return np.pad(kept, ((0, count - len(kept)), (0, 0)))

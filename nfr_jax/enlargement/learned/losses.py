@@ -1,4 +1,4 @@
-"""What the learned equaliser is trained on: drawn pairs of faces, and the two losses."""
+"""Samples pairs of synthetic faces, and computes the recognition loss and the leak on them."""
 
 from typing import NamedTuple
 
@@ -7,33 +7,37 @@ import jax.numpy as jnp
 
 from nfr_jax.core.templates import Array
 
-PAIRS = 8  # drawn from each cell of a batch
-MARGIN = 4.0  # in standard deviations of the impostor score
+PAIRS = 8  # genuine pairs sampled per cell in a batch
+MARGIN = 4.0  # the target genuine score, in standard deviations of the impostor score
 SHARPNESS = 2.0
 CENTRING = 1.0  # the weight of the outputs' squared mean
-SCORE_NOISE = 0.04  # what negation adds to a cosine, at three bins and 8,192 symbols
-# Weights within the leak, where second moments of drawn faces have 1.
+SCORE_NOISE = 0.04  # the standard deviation that negation adds to a cosine, at k = 3 and L = 8,192
+# Weights of the leak's terms, relative to 1 for the second moments of sampled faces.
 MEAN_WEIGHT = 4.0  # attackers learn a mean from far fewer people than a covariance
 OWN_MEAN_WEIGHT = 4.0
-OWN_MOMENT_WEIGHT = 0.1  # mostly sampling error, which it would plant as a leak
+OWN_MOMENT_WEIGHT = 0.1  # mostly sampling error, and fitting that would create a leak
 
 
 class Material(NamedTuple):
-    """All that batches are made of. Its cells are the population's, then the adapted ones."""
+    """The arrays that training batches are sampled from.
+
+    The cells are the population's, followed by their adapted copies. "Own" rows are the user's
+    unlabelled training faces.
+    """
 
     means: jax.Array  # (cells, axes)
     roots: jax.Array  # (cells, axes, axes): a face is mean + normal draws @ root
     likeness: jax.Array  # (cells, axes): the correlation of each draw between photos of one person
-    normals: jax.Array  # (draws, axes), reused because drawing afresh would cost as much as a step
-    pair_weights: jax.Array  # (cells,), in the recognition loss
-    contrasts: jax.Array  # (contrasts, cells), over each cell's chance to be drawn
+    normals: jax.Array  # (draws, axes), reused since new draws would cost as much as a step
+    pair_weights: jax.Array  # (cells,), each cell's weight in the recognition loss
+    contrasts: jax.Array  # (contrasts, cells), divided by each cell's sampling probability
     telling_axes: jax.Array  # (axes, few), along which classes differ most
     own_rows: jax.Array  # (n, axes)
-    own_contrasts: jax.Array  # (n, contrasts), over each row's chance to be drawn
+    own_contrasts: jax.Array  # (n, contrasts), divided by each row's sampling probability
 
 
 class Batch(NamedTuple):
-    """Positions in a `Material`."""
+    """Indices into a `Material`: the cells, the normal draws and the own rows of one step."""
 
     cells: Array
     starts: Array  # (2,) in `normals`
@@ -41,7 +45,11 @@ class Batch(NamedTuple):
 
 
 def draw_pairs(material: Material, batch: Batch) -> jax.Array:
-    """(cells, 2 * PAIRS, axes): one photo each of PAIRS imagined people, then another of each."""
+    """Samples PAIRS synthetic people per cell, with two faces each.
+
+    Returns:
+        (cells, 2 * PAIRS, axes), where faces i and i + PAIRS show the same person.
+    """
     count = len(batch.cells)
     first, change = (
         jax.lax.dynamic_slice_in_dim(material.normals, start, count * PAIRS).reshape(
@@ -56,15 +64,20 @@ def draw_pairs(material: Material, batch: Batch) -> jax.Array:
 
 
 def recognition_loss(outputs: jax.Array, cell_weights: jax.Array) -> jax.Array:
-    """How far genuine cosines fall short of the margin, given the outputs for `draw_pairs`."""
+    """A soft hinge loss on genuine pairs, given the equaliser's outputs for `draw_pairs`.
+
+    With s a genuine cosine in standard deviations of the impostor score, the loss is
+
+        mean(softplus(SHARPNESS * (MARGIN - s))) / SHARPNESS + CENTRING * |mean output|^2
+    """
     rank = outputs.shape[-1]
     first, second = (side.reshape(-1, rank) for side in jnp.split(outputs, 2, axis=1))
     weights = jnp.repeat(cell_weights / cell_weights.sum(), PAIRS) / PAIRS
-    # A part that all outputs share would raise impostor cosines as much as genuine ones.
+    # Remove the mean output, which would raise impostor cosines as much as genuine ones.
     mean = weights @ (first + second) / 2
     first, second = first - mean, second - mean
     moment = ((first.T * weights) @ first + (second.T * weights) @ second) / 2
-    # The mean squared cosine of all pairs of rows, less that of a person with themselves.
+    # The impostor variance: the mean squared cosine of all pairs, minus same-person pairs.
     impostor = jnp.maximum(jnp.sum(moment**2) - 0.75 * jnp.sum(weights**2), 0.5 / rank)
     separations = jnp.sum(first * second, axis=1) / jnp.sqrt(impostor + SCORE_NOISE**2)
     shortfall = weights @ jax.nn.softplus(SHARPNESS * (MARGIN - separations)) / SHARPNESS

@@ -1,4 +1,7 @@
-"""Prepares what training draws its batches from, and deals the batches."""
+"""Prepares the arrays that training samples from, and samples the batches.
+
+"Own" people are the user's unlabelled training people, as opposed to the labelled population.
+"""
 
 from typing import NamedTuple
 
@@ -12,39 +15,40 @@ from nfr_jax.enlargement.learned.losses import PAIRS, Batch, Material
 from nfr_jax.enlargement.moments import image_weights, mean_weights
 from nfr_jax.enlargement.population import Population
 
-MAX_ROWS = 16_384  # of the own people
-MAX_IMAGES = 10  # of one person
+MAX_ROWS = 16_384  # the most own rows that are used
+MAX_IMAGES = 10  # per person
 
 BATCH_CELLS = 64
 BATCH_OWN = 512
 NORMALS = 32_768
-EVENNESS = 0.7  # cells are drawn by their size to this power, so that small ones come up too
+EVENNESS = 0.7  # cells are sampled in proportion to size^EVENNESS, which favours small ones
 
-WITHIN_TRUST = 0.25  # at most, in the own people's within-person covariance, against a sphere
-HARDNESS = 1.65  # errors come from pairs that differ more than most, so draw such pairs
+WITHIN_TRUST = 0.25  # the largest weight of the measured within-person covariance in `_within`
+# An exponent that makes sampled genuine pairs less alike, as hard pairs cause errors.
+HARDNESS = 1.65
 OWN_RECOGNITION = 0.9  # the share of the adapted cells in the recognition loss
 CONTRASTS = 48
 OWN_CONTRASTS = 8
-OWN_PRIOR = 400  # own people at which what is learnt from them gets half its full weight
-# The leak among the own people starts to count at the first trust, and counts fully at the second.
-# Training would cheat on fewer by making them all alike, and they would then match each other.
+OWN_PRIOR = 400  # the number of own people at which `own_trust` is 0.5
+# The weight of the leak among own people ramps up from zero between these values of `own_trust`.
+# With fewer people, training would lower that leak by making them all alike, so they would match.
 OWN_LEAK_TRUSTS = (0.35, 0.6)
 TELLING_AXES = 6
 TELLING_WEIGHT = 0.5
 
 
 class Course(NamedTuple):
-    """A `Material` on the host, with what it was made from."""
+    """A `Material` of NumPy arrays, with its sampling probabilities and source statistics."""
 
     material: Material
-    cell_chances: np.ndarray  # to be drawn, for each cell of the material
-    own_chances: np.ndarray  # to be drawn, for each own row
+    cell_chances: np.ndarray  # the sampling probability of each cell of the material
+    own_chances: np.ndarray  # the sampling probability of each own row
     cells: Gaussians  # halfway between the population's and the adapted ones
     pooled: np.ndarray  # the covariance of faces within an adapted cell
     within: np.ndarray  # the covariance of photos within a person
 
     def batches(self, rng: np.random.Generator, steps: int) -> Batch:
-        """One batch per step. Each holds the cells in nearly their exact proportions."""
+        """Samples one batch per step, stratified so that each has nearly the exact mix of cells."""
         spots = (np.arange(BATCH_CELLS) + rng.random((steps, BATCH_CELLS))) / BATCH_CELLS
         cells = np.searchsorted(np.cumsum(self.cell_chances)[:-1], spots)
         starts = rng.integers(NORMALS - BATCH_CELLS * PAIRS, size=(steps, 2))
@@ -53,20 +57,23 @@ class Course(NamedTuple):
 
 
 def own_sample(rng: np.random.Generator, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A bounded sample of rows, and their people numbered from zero in a random order."""
+    """The indices of a size-limited sample of rows, and their randomly assigned person numbers."""
     names, people, counts = np.unique(subjects, return_inverse=True, return_counts=True)
     require_repeated(counts, "nfr_learned")
     rows = rng.permutation(len(subjects))
     people = rng.permutation(len(names))[people[rows]]
     numbers = photo_numbers(people)
-    # Many people tell more than many photos do: everybody's first two photos go first.
+    # More people help more than more photos per person, so take everybody's first two photos first.
     order = np.lexsort((people, photo_counts(people) == 1, numbers // 2))
     order = order[numbers[order] < MAX_IMAGES][:MAX_ROWS]
     return rows[order], np.unique(people[order], return_inverse=True)[1]
 
 
 def own_trust(people: np.ndarray) -> float:
-    """How far the own people speak for all users: near 0 for a few, and near 1 for thousands."""
+    """How well the own people represent all users, from 0 to 1.
+
+    It is n / (n + OWN_PRIOR), where n is their effective number of independent images.
+    """
     worth = image_weights(people).sum()
     return float(worth / (worth + OWN_PRIOR))
 
@@ -74,7 +81,7 @@ def own_trust(people: np.ndarray) -> float:
 def prepare(
     rng: np.random.Generator, population: Population, rows: np.ndarray, people: np.ndarray
 ) -> Course:
-    """The material for own faces, given in the population's coordinates."""
+    """Builds the training material. `rows` are the own faces in `population.coordinates`."""
     counts, tables = population.counts.astype(np.float64), population.tables
     given = Gaussians(counts / counts.sum(), population.means, population.covariances)
     adapted, chances = adapt(given, population.shares, rows, people)
@@ -97,7 +104,7 @@ def prepare(
         pair_weights / drawn,
         groups.strongest(contrasts, CONTRASTS) / np.sqrt(drawn),
         _telling_axes(adapted, tables) * np.sqrt(TELLING_WEIGHT * trust),
-        # One shape for any number of people, so that one compilation serves them all.
+        # Pad to a fixed shape, so that training compiles once for any number of people.
         np.resize(rows, (MAX_ROWS, rows.shape[1])),
         np.resize(own_contrasts * np.sqrt(own_weight), (MAX_ROWS, OWN_CONTRASTS)),
     )
@@ -117,7 +124,11 @@ def _evened(mix: np.ndarray) -> np.ndarray:
 
 
 def _within(rows: np.ndarray, people: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """The face model was trained for its own metric, so lean on a sphere in that metric."""
+    """The within-person covariance, shrunk towards one that is isotropic before whitening.
+
+    The face model was trained for distances between its raw embeddings, which makes that a good
+    prior.
+    """
     measured, freedom = within_covariance(rows, people)
     variances = spreads.astype(np.float64) ** 2
     level = max(np.diag(measured) @ variances, 0.01 * variances.sum()) / len(variances)
@@ -126,7 +137,10 @@ def _within(rows: np.ndarray, people: np.ndarray, spreads: np.ndarray) -> np.nda
 
 
 def _pair_factors(covariances: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`Material.roots` and `likeness`, on axes where a cell and a person are both uncorrelated."""
+    """`Material.roots` and `Material.likeness`.
+
+    Both use axes on which the cell's covariance and the within-person covariance are diagonal.
+    """
     roots = np.linalg.cholesky(covariances)
     inverses = np.linalg.inv(roots)
     within_shares, axes = np.linalg.eigh(inverses @ within @ inverses.mT)
@@ -136,7 +150,7 @@ def _pair_factors(covariances: np.ndarray, within: np.ndarray) -> tuple[np.ndarr
 def _own_contrasts(
     chances: np.ndarray, weights: np.ndarray, tables: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`Material.own_contrasts`, by each face's predicted classes, and its chance to be drawn."""
+    """`Material.own_contrasts` from predicted classes, and each row's sampling probability."""
     contrasts = groups.differences(weights, [chances @ table for table in tables], pairs=False)
     # Faces of rare classes weigh most in the contrasts, so they are drawn more often.
     drawn = np.sqrt(weights**2 + np.sum(contrasts**2, axis=0) / len(tables))
@@ -148,7 +162,8 @@ def _own_contrasts(
 def _telling_axes(cells: Gaussians, tables: list[np.ndarray]) -> np.ndarray:
     """The linear discriminants of the classes, scaled so that faces have variance one on them.
 
-    Classes are coarse: within one, the place along these axes still tells of ancestry or age.
+    Classes are coarse, so even within a class, a face's position on these axes reveals something
+    about its ancestry or age.
     """
     offsets = cells.means - cells.mix @ cells.means
     total = np.tensordot(cells.mix, cells.covariances, axes=1) + (offsets.T * cells.mix) @ offsets

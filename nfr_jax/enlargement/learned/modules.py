@@ -9,7 +9,10 @@ from flax import nnx
 
 
 class Gate(nnx.Module):
-    """The log odds of each cell. Its units are squared, since cells differ in covariance too."""
+    """The log odds of each cell: x @ linear + ((x @ units)^2 - 1) @ readout + bias.
+
+    The squared term is needed because cells differ in covariance as well as in mean.
+    """
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         self.linear = nnx.Param(params["linear"])  # (axes, cells)
@@ -37,7 +40,7 @@ class GatedEqualiser(nnx.Module):
         self.maps = nnx.Param(params["maps"])  # (axes, maps * rank)
 
     def __call__(self, rows: jax.Array) -> jax.Array:
-        """(n, axes) coordinates of a population to (n, rank) unit rows, each by itself."""
+        """Maps (n, axes) `Population.coordinates` to (n, rank) unit vectors, row by row."""
         chances = jax.nn.softmax(self.gate(rows))
         centred = rows - chances @ self.shifts[...]
         blend = chances @ self.blends[...]
@@ -47,7 +50,7 @@ class GatedEqualiser(nnx.Module):
 
 
 def equalise_learned(params: Mapping[str, Any], embeddings: jax.Array) -> jax.Array:
-    """(n, width) embeddings of any length to (n, rank) unit rows."""
+    """Maps (n, width) embeddings of any norm to (n, rank) unit vectors."""
     # Accelerators would round these products to 10 bits, and templates would differ by device.
     with jax.default_matmul_precision("highest"):
         peaks = jnp.max(jnp.abs(embeddings), axis=1, keepdims=True)

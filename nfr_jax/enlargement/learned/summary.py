@@ -13,13 +13,13 @@ from nfr_jax.enlargement.learned.denoising import denoised
 from nfr_jax.enlargement.moments import image_weights
 from nfr_jax.errors import InputError
 
-MIN_CELL = 20  # people
+MIN_CELL = 20  # the fewest people per cell
 MAX_DATASETS = 16
 MAX_WIDTH = 4096
-MAX_PEOPLE = 100_000  # in all; more are sampled
-MAX_IMAGES = 10  # of one person
+MAX_PEOPLE = 100_000  # across all data sets; larger data is subsampled
+MAX_IMAGES = 10  # per person
 MIN_AXES = 4
-EMPTY_AXIS = 0.02  # of the mean variance. Face models leave many directions all but empty.
+EMPTY_AXIS = 0.02  # axes with less than this fraction of the mean variance are dropped
 
 
 class _Faces(NamedTuple):
@@ -104,7 +104,7 @@ def _sampled(data: Dataset, most_people: int) -> _Faces:
 def _principal_axes(
     rows: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, the axes that the rows really fill, and the standard deviation along each."""
+    """The mean, the principal axes with enough variance, and the standard deviation along each."""
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T, aweights=weights, bias=True)))
     filled = np.sum(variances > max(EMPTY_AXIS * variances.mean(), 1e-12))
     if filled < MIN_AXES:
