@@ -1,1 +1,1 @@
-"""Embedding files, data sets, face extraction and the synthetic population."""
+"""Loading data: embedding files, label tables, photo data sets and synthetic faces."""

@@ -13,7 +13,7 @@ _YEARS = re.compile(r"\d+(\.\d+)?")
 
 
 def class_names(edges: tuple[int, ...]) -> list[str]:
-    """The classes that `edges` cut: (30, 50) gives 0-29, 30-49 and 50+."""
+    """The names of the age classes between `edges`: (30, 50) gives 0-29, 30-49 and 50+."""
     if {type(edge) for edge in edges} != {int} or [0, *edges] != sorted({0, *edges}):
         raise InputError(f"data.age_edges must be rising whole numbers above 0, not {edges}.")
     bounded = [f"{low}-{high - 1}" for low, high in zip((0, *edges), edges, strict=False)]

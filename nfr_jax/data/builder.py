@@ -1,6 +1,6 @@
 """The tensorflow-datasets builder that image data sets extend.
 
-A prepared data set is an index: labels, and where each image's bytes lie. No image is copied.
+A prepared data set is an index: labels, and the location of each image's bytes. No image is copied.
 """
 
 import contextlib
@@ -34,7 +34,7 @@ Example = tuple[Entry, Mapping[str, str]]  # an image, and its "subject" and `LA
 
 
 class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Subclasses write `examples`. Any change to their files or their module builds anew."""
+    """Subclasses implement `examples`. The index is rebuilt if their data or module changes."""
 
     VERSION = tfds.core.Version("1.0.0")
     LABELS: ClassVar[tuple[str, ...]] = ()
@@ -54,7 +54,7 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         super().__init__(file_format="parquet", **options)
 
     def examples(self) -> Iterable[Example]:
-        """The images among `self.files`. One whose `file` is "" is reported as missing."""
+        """Each image of the data set, with its labels. An entry whose `file` is "" is missing."""
         raise NotImplementedError
 
     def missing(self) -> InputError:
@@ -113,7 +113,7 @@ class _ParquetWriter(writer.ExampleWriter):
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """Keeps the library's chatter out of a command's output."""
+    """Suppresses the logging and printing of tensorflow-datasets."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -6,7 +6,10 @@ MAX_CLASSES = 32
 
 
 def as_numbers(labels: np.ndarray, most_classes: int = MAX_CLASSES) -> np.ndarray | None:
-    """The labels as floats, NaN where unknown, if over `most_classes` numbers occur."""
+    """The labels as floats, with NaN for unknown, or None if the attribute is not continuous.
+
+    It is continuous if it has more than `most_classes` distinct labels, all finite numbers.
+    """
     values, places = np.unique(labels, return_inverse=True)
     known = values != ""
     if known.sum() <= most_classes:

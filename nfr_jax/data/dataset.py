@@ -26,10 +26,10 @@ class Dataset:
         images: (n,) text, where each row came from, if known.
         extractor: the face model that made the rows, or "" if unknown.
         failures: (image, reason) for each image that gave no row.
-        notes: what a report must say of this data, such as counts of odd labels.
-        bystanders: (image, count) for each image in which other faces were passed over.
+        notes: remarks that a report must include, such as counts of unusual labels.
+        bystanders: (image, count) for each image in which other faces were ignored.
         has_identities: if false, `subjects` are only groups of look-alike photos. They keep
-            folds apart, but give no error rate.
+            similar photos in one fold, but cannot be used to measure error rates.
     """
 
     embeddings: np.ndarray
@@ -64,7 +64,10 @@ class Dataset:
 
 
 def as_embeddings(values: ArrayLike, width: int | None = None) -> np.ndarray:
-    """`values` as (n, d) float32, one vector included. Refuses rows that cannot be a face."""
+    """`values` as (n, d) float32, where one vector becomes one row.
+
+    Raises `InputError` for a row that is all zeros or not finite, or if d is not the given `width`.
+    """
     try:
         with np.errstate(over="ignore"):
             rows = np.atleast_2d(np.asarray(values, np.float32))
@@ -84,7 +87,7 @@ def as_embeddings(values: ArrayLike, width: int | None = None) -> np.ndarray:
 
 
 def as_text(values: ArrayLike, what: str, count: int) -> np.ndarray:
-    """`values` as `count` texts, with "" for a missing one. One value stands for every row."""
+    """`values` as `count` strings, with "" for a missing one. A scalar is repeated."""
     array = np.asarray(values)
     if array.shape not in ((), (count,)):
         raise InputError(f"Got {count} embeddings, but {what} of shape {array.shape}.")
@@ -97,7 +100,7 @@ def as_text(values: ArrayLike, what: str, count: int) -> np.ndarray:
 
 
 def as_subjects(values: ArrayLike, count: int) -> np.ndarray:
-    """`as_text` with plain names, where every row must name its person."""
+    """`values` as `count` names, normalised by `plain_subject`. An empty name is an error."""
     subjects = plain_subjects(as_text(values, "subjects", count))
     if (subjects == "").any():
         raise InputError(f"Row {np.argmax(subjects == '') + 1} (counted from 1) has no subject.")
@@ -111,7 +114,7 @@ def plain_subjects(names: np.ndarray) -> np.ndarray:
 
 
 def respelled(text: np.ndarray, spell: Callable[[str], str]) -> np.ndarray:
-    """`spell` of each text in an array, called once per distinct value."""
+    """Applies `spell` to each string in an array, calling it once per distinct value."""
     cells = text.tolist()
     spelling = {cell: spell(cell) for cell in set(cells)}
     if all(cell == spelled for cell, spelled in spelling.items()):

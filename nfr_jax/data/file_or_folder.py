@@ -1,4 +1,4 @@
-"""What a verb's --input may be: an embeddings file, a photo, or a folder of photos."""
+"""Reads a command's --input: an embeddings file, a photo, or a folder of photos."""
 
 import os
 from pathlib import Path
@@ -32,7 +32,7 @@ def read_input(
     Args:
         path: an embeddings file, one photo, a folder of `person/image` files, or a flat folder
             of one person's photos. A photo's subject is the name of its folder. A folder
-            of UTKFace, FairFace or CelebA is known by its layout.
+            of UTKFace, FairFace or CelebA is recognised by its layout.
         extractor: the `extractor` section of a configuration.
         labels: a label table.
         columns: which column or array is which, as for `read_embeddings`.

@@ -1,4 +1,4 @@
-"""Generated people, made up or fitted to real embeddings."""
+"""Synthetic embeddings, from a Gaussian mixture that is made up or fitted to real embeddings."""
 
 import dataclasses
 import itertools
@@ -11,7 +11,7 @@ from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import SYNTHETIC_NOTE, Dataset
 from nfr_jax.errors import InputError
 
-# Each attribute's classes with their shares, and how far apart it puts them.
+# For each attribute: its classes with their proportions, and the length of each class's offset.
 TRAITS = {
     "gender": ({"female": 0.45, "male": 0.55}, 0.55),
     "age": ({"young": 0.35, "middle": 0.4, "old": 0.25}, 0.3),
@@ -28,7 +28,7 @@ class FaceGenerator:
         means: (groups, d).
         between: (groups, d, d), which turns standard normal draws into identities.
         within: (d, d), which turns them into a face's offset from its identity.
-        quality: the standard deviation of the log of that offset's scale.
+        quality: the standard deviation of the log of that offset's scale, which varies per face.
         traits: each attribute's name, and its label for each group.
     """
 
@@ -53,7 +53,7 @@ class FaceGenerator:
         return centres
 
     def faces(self, centres: Array, qualities: Array, normals: Array) -> Array:
-        """A photo of each centre, from (n, 1) and (n, d) standard normal draws."""
+        """One face per identity in `centres`, from (n, 1) and (n, d) standard normal draws."""
         xp = normals.__array_namespace__()
         scales = xp.exp(self.quality * (qualities - self.quality)).astype(xp.float32)
         return centres + scales * (normals @ xp.asarray(self.within, xp.float32))
@@ -74,7 +74,10 @@ class FaceGenerator:
 
 
 def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> FaceGenerator:
-    """Identities of about unit length with the planted `TRAITS`; `noise` is a face's offset."""
+    """A generator of identities of about unit length, with the attributes in `TRAITS`.
+
+    `noise` is the typical distance from a face to its identity.
+    """
     axes = np.linalg.qr(rng.standard_normal((width, width)))[0]
     spectrum = np.geomspace(1, 0.4, width)
     between = (spectrum / np.linalg.norm(spectrum))[:, None] * axes
@@ -94,7 +97,7 @@ def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> F
 
 
 def fitted(rng: np.random.Generator, data: Dataset) -> FaceGenerator:
-    """The population whose groups and covariances are those of `data`, at unit length."""
+    """A generator fitted to the unit-length embeddings of `data`."""
     from sklearn.mixture import GaussianMixture
 
     faces = unit(data.embeddings)
@@ -108,7 +111,7 @@ def fitted(rng: np.random.Generator, data: Dataset) -> FaceGenerator:
     within = offsets.T @ offsets / len(offsets)
     groups = int(np.clip(len(centres) // (5 * faces.shape[1]), 1, 8))
     mixture = GaussianMixture(groups, random_state=int(rng.integers(2**31))).fit(centres[:50_000])
-    # A person's mean face still holds a share of the within-person scatter.
+    # A person's mean of m images still includes 1 / m of the within-person covariance.
     between = [_factor(total - np.mean(1 / images) * within) for total in mixture.covariances_]
     lengths = np.linalg.norm(offsets, axis=1)
     quality = float(np.std(np.log(lengths[lengths > 0])))

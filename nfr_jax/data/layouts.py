@@ -1,4 +1,4 @@
-"""Published data sets that are known by the layout of their folder, and what they share."""
+"""Recognises published data sets by their folder layout, and has helpers for their loaders."""
 
 import tempfile
 from collections.abc import Callable, Iterable
@@ -25,7 +25,11 @@ def recognise(files: list[Entry]) -> Photos | None:
 
 
 def load_layout(config: ConfigDict, name: str, find: Finder, archives: str, advice: str) -> Dataset:
-    """A source's `load`. `archives` matches the stems of those that its folder may hold."""
+    """Loads the data set that `find` locates in `data.path`, or by default in data/`name`.
+
+    `archives` is a pattern for the names, without suffix, of archives to look inside. `advice` is
+    added to the error if nothing is found.
+    """
     path = Path(config.data.path or f"data/{name}").expanduser()
     files = list_files(path, archives)
     if not (photos := find(files)):
@@ -37,7 +41,10 @@ def load_layout(config: ConfigDict, name: str, find: Finder, archives: str, advi
 def unlabelled(
     files: list[Entry], name_of: Callable[[str], str], centred: bool = False
 ) -> Photos | None:
-    """The images for whose path `name_of` gives a name, each name once and with no subject."""
+    """The images that `name_of` recognises, with no subjects yet, or None if there are none.
+
+    `name_of` maps a path to the image's name, or to "". Only the first image of each name is kept.
+    """
     images = [entry for entry in files if entry.is_image]
     named = {name_of(entry.name): entry for entry in reversed(images)}
     if not (names := sorted(filter(None, named))):
@@ -52,7 +59,7 @@ def unlabelled(
 def with_tables(
     photos: Photos, tables: Iterable[Entry], naming: Naming, needed: tuple[str, ...]
 ) -> Photos:
-    """With the labels of tables that share out the images among them, and notes on any gap."""
+    """`photos` with labels from tables that each cover some images, and notes on unmatched rows."""
     read = {entry.name: _read(entry, naming, ("image", *needed)) for entry in tables}
     shared = [name for name in next(iter(read.values())) if all(name in t for t in read.values())]
     table = {name: np.concatenate([part[name] for part in read.values()]) for name in shared}

@@ -1,4 +1,4 @@
-"""Groups of look-alike photos, which stand in for people in data that names none."""
+"""Groups look-alike photos, to use in place of people when the data has no identities."""
 
 import dataclasses
 import hashlib
@@ -9,7 +9,8 @@ from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 
 MAX_ROWS = 300_000  # Every pair is compared.
-_LARGEST = 64  # photos in a group, and the rank of the neighbour that sets a photo's scale
+# The most photos per group; the distance to this nearest neighbour is a photo's scale.
+_LARGEST = 64
 _ALIKE = 0.65  # the distance, in units of that scale, below which two photos are joined
 _BLOCK = 2**23  # distances held at a time
 
@@ -29,12 +30,12 @@ def with_look_alikes(dataset: Dataset) -> Dataset:
 
 
 def look_alike_groups(embeddings: np.ndarray) -> np.ndarray:
-    """For each row, the row that leads its group.
+    """For each row, the index of the first row in its group.
 
     Two photos are joined when they are much closer to each other than to the other photos around
     them. That needs no threshold per face model, and it keeps apart faces that a model crowds
     together, such as babies'. The closest pairs are joined first, and none is joined that would
-    make a group too large, so chains of resemblance end.
+    make a group too large, so that a chain of similar photos cannot merge everybody.
     """
     count = len(embeddings)
     if count > MAX_ROWS:

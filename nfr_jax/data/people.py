@@ -4,7 +4,7 @@ import numpy as np
 
 from nfr_jax.errors import InputError
 
-MIN_REPEATED = 15  # people with two or more photos, whom an equaliser needs
+MIN_REPEATED = 15  # the fewest people with two or more photos that an equaliser needs
 
 
 def photo_counts(subjects: np.ndarray) -> np.ndarray:
@@ -33,7 +33,7 @@ def require_repeated(counts: np.ndarray, purpose: str) -> None:
 def sample_rows(
     rng: np.random.Generator, subjects: np.ndarray, people: int, photos: int
 ) -> np.ndarray:
-    """A random mask of at most `people` people, and `photos` rows of each."""
+    """A random mask that keeps at most `people` people, and at most `photos` rows per person."""
     names, person = np.unique(subjects, return_inverse=True)
     kept = rng.permutation(len(names))[person] < people
     shuffled = rng.permutation(len(person))

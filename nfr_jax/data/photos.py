@@ -1,4 +1,4 @@
-"""Labelled photos on their way to becoming a data set."""
+"""Labelled photos, and the step that embeds them into a `Dataset`."""
 
 import dataclasses
 import itertools
@@ -21,7 +21,7 @@ _NARROWEST = 64  # A label table's numbered columns are an embedding if there ar
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Photos:
-    """Image files with their `subject`, `image` and attribute columns, and what was lost so far."""
+    """Image files with their `subject`, `image` and attribute columns, and the failures so far."""
 
     entries: list[Entry]
     columns: Columns
@@ -37,11 +37,11 @@ class Photos:
         return dataclasses.replace(self, entries=entries, columns=columns)
 
     def with_columns(self, columns: Columns, *notes: str) -> "Photos":
-        """With these columns added or replaced."""
+        """A copy with these columns added or replaced, and `notes` appended."""
         return dataclasses.replace(self, columns=self.columns | columns, notes=self.notes + notes)
 
     def with_labels(self, table: PathLike | None, naming: Naming | None = None) -> "Photos":
-        """With the columns of a label table, if one is named."""
+        """A copy with the columns of a label table added, if `table` is given."""
         if not table:
             return self
         rows = np.broadcast_to(0, (len(self.entries), _NARROWEST))
@@ -50,7 +50,7 @@ class Photos:
         return dataclasses.replace(self.with_columns(columns, *notes), has_identities=named)
 
     def without(self, reasons: list[str], code: str = "bad_input") -> "Photos":
-        """Moves each photo whose reason is not "" to the failures. One photo must remain."""
+        """Moves each photo whose reason is not "" to the failures. Raises if none would remain."""
         named = zip(self.columns["image"].tolist(), reasons, strict=True)
         lost = tuple((image, reason) for image, reason in named if reason)
         if lost and len(lost) == len(reasons):
@@ -60,7 +60,7 @@ class Photos:
         return dataclasses.replace(kept, failures=self.failures + lost)
 
     def with_subjects(self) -> "Photos":
-        """Without the photos whose person is not known, if this data names people at all."""
+        """Moves photos with no subject to the failures, unless the data has no identities."""
         if not self.has_identities:
             return self
         reason = "is not directly inside a person's folder, and no label table names its subject"
@@ -69,7 +69,7 @@ class Photos:
     def embed(
         self, extractor: ConfigDict, *, cache: bool, quality: bool = False, made_by: str = ""
     ) -> Dataset:
-        """A row for each photo that shows a usable face.
+        """A data set with one row per photo that shows a usable face.
 
         Args:
             extractor: the `extractor` section of a configuration.
@@ -105,7 +105,10 @@ class Photos:
 
 
 def folder_subjects(images: list[Entry], folder: str) -> list[str]:
-    """The person of each `person/image`, and "" elsewhere. A flat `folder` is one person's."""
+    """Each image's person: the folder in a `person/image` path, and "" for any other path.
+
+    If no image is in a subfolder, all belong to one person, named `folder`.
+    """
     paths = [image.name.split("/") for image in images]
     if all(len(parts) == 1 for parts in paths):
         return [folder] * len(paths)

@@ -18,7 +18,7 @@ from nfr_jax.errors import InputError, unknown
 
 
 def data_config() -> ConfigDict:
-    """Where the faces come from."""
+    """The default `data` section, which says where the faces come from."""
     return ConfigDict(
         {
             "source": "folder",  # a module of nfr_jax.data.sources
@@ -26,11 +26,11 @@ def data_config() -> ConfigDict:
             "labels": "",  # a label table
             "columns": "",  # which column or array is which, as in "subject=name,embedding=vec"
             "pairs": "",  # LFW's pairs.txt, for the pairs protocol
-            "per_subject": 10,  # images kept a person; 0 keeps all
+            "per_subject": 10,  # images kept per person; 0 keeps all
             "subjects": 0,  # people kept; 0 keeps all
             "attributes": (),  # attributes studied; empty studies all
             "identities": True,  # false if the subjects are only groups of look-alike photos
-            "age_edges": (),  # puts ages in years into classes, each but the first starting here
+            "age_edges": (),  # the ages at which a new age class starts, such as (30, 50)
             "note": "",  # printed in the report
             # Color FERET. The paper does not name its race classes.
             "poses": (),  # poses kept, such as ("fa", "fb"); empty keeps all
@@ -58,10 +58,10 @@ def parse_naming(text: str) -> Naming:
 
 
 def load_dataset(config: ConfigDict) -> Dataset:
-    """Reads the embeddings file in `data.path`, or else runs `data.source`, and trims the rows."""
+    """Loads the embeddings file `data.path` or else `data.source`, and keeps the selected rows."""
     data = config.data
     if data.age_edges:
-        class_names(data.age_edges)  # A slip should not cost an hour of embedding.
+        class_names(data.age_edges)  # Catch a typo before spending an hour on embedding.
     if is_embeddings_file(data.path):
         dataset = read_or_group(data.path, data.labels, parse_naming(data.columns))
     else:
@@ -73,7 +73,7 @@ def load_dataset(config: ConfigDict) -> Dataset:
 
 
 def read_or_group(path: PathLike, labels: PathLike | None, columns: Naming) -> Dataset:
-    """`read_embeddings`, except that a file with attributes and no subjects gets look-alikes."""
+    """`read_embeddings`, but a file with attributes and no subjects is grouped by look-alikes."""
     dataset = read_embeddings(path, labels, columns, need_subjects=False)
     if any(dataset.subjects) or not dataset.attributes:
         return checked_subjects(dataset, path)
@@ -83,7 +83,7 @@ def read_or_group(path: PathLike, labels: PathLike | None, columns: Naming) -> D
 
 
 def as_configured(dataset: Dataset, data: ConfigDict) -> Dataset:
-    """`dataset` under `data.identities` and `data.age_edges`."""
+    """`dataset` with the settings `data.identities` and `data.age_edges` applied."""
     dataset = dataclasses.replace(
         dataset, has_identities=dataset.has_identities and data.identities
     )
@@ -106,7 +106,7 @@ def kept_rows(subjects: np.ndarray, config: ConfigDict, has_identities: bool = T
 def kept_attributes(
     attributes: Mapping[str, np.ndarray], config: ConfigDict
 ) -> dict[str, np.ndarray]:
-    """Those named in `data.attributes`, or all."""
+    """The attributes named in `data.attributes`, or all of them if it is empty."""
     names = [plain_name(name) for name in config.data.attributes] or list(attributes)
     for name in names:
         if not attributes:

@@ -1,23 +1,25 @@
-"""Cuts a face out of its photo, upright and at the place where a network expects it."""
+"""Aligns a face: crops it upright, with its landmarks where the network expects them."""
 
 import numpy as np
 from PIL import Image
 
 from nfr_jax.faces.detector import Face
 
-# Points are x + iy in ArcFace's frame: the eyes, the tip of the nose, the corners of the mouth.
+# Points are complex numbers x + iy in ArcFace's 112-pixel crop: the eyes, the tip of the nose and
+# the corners of the mouth.
 FRAME = 112
 FIVE_POINTS = np.array([38.2946, 73.5318, 56.0252, 41.5493, 70.7299]) + 1j * np.array(
     [51.6963, 51.5014, 71.7366, 92.3655, 92.2041]
 )
-# dlib marks no mouth, but the base of the nose, two thirds of the way from the eyes to the mouth.
+# dlib has no mouth landmarks. It marks the base of the nose, two thirds of the way from the eyes to
+# the mouth.
 EYES_AND_NOSE = np.array([73.53 + 51.50j, 38.29 + 51.70j, 56.03 + 78.7j])
 _IN_DLIBS_SQUARE = np.array([0.7528 + 0.2212j, 0.2273 + 0.2214j, 0.4901 + 0.6278j])
-HALF = 0.5 + 0.5j  # Pillow puts pixel centres at halves.
+HALF = 0.5 + 0.5j  # Pillow puts pixel centres at half-integer coordinates.
 
 
 def arcface_chip(face: Face, size: int) -> np.ndarray:
-    """The (size, size, 3) crop of ArcFace, SFace and their kin."""
+    """The (size, size, 3) aligned crop that ArcFace, SFace and similar models take."""
     return _chip(face, (face.template + HALF) * size / FRAME, size)
 
 
@@ -37,7 +39,7 @@ def frame_pixels(face: Face) -> float:
 
 
 def _chip(face: Face, targets: np.ndarray, size: int) -> np.ndarray:
-    # A similarity is a line in complex numbers.
+    # A similarity transform is z -> gain * z + shift in complex numbers, so fit a line.
     gain, shift = np.polyfit(face.points + HALF, targets, 1)
     shrink = max(1, int(1 / abs(gain)))  # Sampling a large face directly would alias.
     step, origin = 1 / gain / shrink, -shift / gain / shrink

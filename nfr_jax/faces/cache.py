@@ -1,4 +1,4 @@
-"""Outcomes kept on disk by the content of their image, one database an extractor."""
+"""A disk cache of outcomes, keyed by image content, with one database per extractor."""
 
 import contextlib
 import sqlite3
@@ -12,7 +12,7 @@ _VERSION = 2  # Raise it when decoding, detection or alignment changes.
 
 
 class Cache:
-    """Each `put` is one transaction, so a killed run keeps all that it had stored."""
+    """Outcomes by image digest. Each `put` commits, so a killed run keeps what it had stored."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection

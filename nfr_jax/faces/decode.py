@@ -1,4 +1,4 @@
-"""Image files to 8-bit RGB, decoded no larger than they are needed."""
+"""Decodes image files to 8-bit RGB, at no higher resolution than is needed."""
 
 import bz2
 import io
@@ -18,14 +18,14 @@ pi_heif.register_heif_opener()
 
 
 class Photo:
-    """An image file's bytes or a Pillow image, as a viewer shows it."""
+    """An image file's bytes or a Pillow image, decoded on demand and rotated by its EXIF tag."""
 
     def __init__(self, source: bytes | Image.Image) -> None:
         self._source = source
         self._whole: Image.Image | None = None
 
     def within(self, side: int) -> Image.Image:
-        """At most `side` pixels wide and high."""
+        """The image, shrunk if necessary to at most `side` pixels wide and high."""
         image = self._at_least(side)
         if max(image.size) > side:
             image = image.copy()
@@ -33,7 +33,7 @@ class Photo:
         return image
 
     def about(self, side: int) -> Image.Image:
-        """Under twice `side` pixels wide and high. Whole factors make this faster than `within`."""
+        """The image, shrunk by an integer factor to under 2 * `side`. Faster than `within`."""
         image = self._at_least(side)
         return image.reduce(factor) if (factor := max(image.size) // side) > 1 else image
 
@@ -49,7 +49,7 @@ class Photo:
             image = _as_rgb(image)
         except UnidentifiedImageError:
             raise UnusableImage("is not an image in a known format, such as JPEG or PNG") from None
-        except Exception as error:  # Decoders answer damage with a dozen unrelated types.
+        except Exception as error:  # Decoders raise many unrelated types on damaged files.
             raise UnusableImage(f"cannot be decoded: {brief(error).rstrip('.')}") from None
         if not min(image.size):
             raise UnusableImage("has no pixels")
@@ -64,7 +64,7 @@ def _open(content: bytes, side: int) -> tuple[Image.Image, bool]:
         content = bz2.BZ2File(io.BytesIO(content)).read(_MAX_UNPACKED)
     image = Image.open(io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN])
     size, scale = image.size, min(1, side / max(image.size))
-    if image.format != "HEIF":  # It would offer its thumbnail, which may predate an edit.
+    if image.format != "HEIF":  # Its draft is a thumbnail, which may predate an edit.
         image.draft(None, (int(image.width * scale) or 1, int(image.height * scale) or 1))
     return image, image.size != size
 

@@ -1,4 +1,4 @@
-"""What a face detector gives, and what the search asks of one."""
+"""The interface that `search` needs from a face detector, and the types that it returns."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,20 +9,20 @@ from PIL import Image
 
 from nfr_jax.faces.decode import Photo
 
-FULL_SIDE = 4096  # No photo is looked at more closely than this.
+FULL_SIDE = 4096  # pixels; the highest resolution at which a photo is used
 
-View = Callable[[int], Image.Image]  # a photo, shrunk to about this side if it is larger
+View = Callable[[int], Image.Image]  # given a side, returns the photo shrunk to about that size
 
 
 class Box(NamedTuple):
-    """The outermost pixels of a face, and the detector's confidence in it."""
+    """A face's bounding box, with inclusive edges, and the detector's confidence in it."""
 
     left: float
     top: float
     right: float
     bottom: float
     score: float = 0.0
-    points: tuple[complex, ...] = ()  # its landmarks, if they came with it
+    points: tuple[complex, ...] = ()  # its landmarks, if the detector gave them with the box
 
     @property
     def width(self) -> float:
@@ -38,7 +38,7 @@ class Box(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Face:
-    """A face in its photo. Points are x + iy."""
+    """A face and its landmarks in an image. Points are complex numbers x + iy."""
 
     image: Image.Image
     points: np.ndarray
@@ -48,12 +48,12 @@ class Face:
 
 
 class Detector(Protocol):
-    """Scores are on the detector's own scale."""
+    """A face detector. The score limits below are on the detector's own scale."""
 
-    side: int  # of the view that is searched first
-    sure: float  # A face with this score is upright.
-    fair: float  # the least score of a face that is found only by turning, padding or zooming
-    lead: float  # by which a turned photo must beat the photo as it is
+    side: int  # the size in pixels of the first view to search
+    sure: float  # a face with at least this score is taken to be upright
+    fair: float  # the lowest score accepted after rotating, padding or zooming the photo
+    lead: float  # the margin by which a rotated photo must outscore the original
     sees_sideways: bool  # whether it may find a face that lies on its side
 
     def shrink(self, photo: Photo, side: int) -> Image.Image:
@@ -69,7 +69,7 @@ class Detector(Protocol):
         """The faces seen at one magnification, in the pixels of `image`."""
 
     def mark(self, image: Image.Image, box: Box, view: View | None) -> Face | None:
-        """The landmarks of a face, if it is one. `view` may hold more detail than `image`."""
+        """Finds the landmarks in `box`, or None if it is no face. `view` may have more detail."""
 
 
 def rescaled(image: Image.Image, scale: float, gap: float | None = None) -> Image.Image:

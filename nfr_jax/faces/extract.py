@@ -1,4 +1,4 @@
-"""Embeds many images on every core, skipping those that the cache holds."""
+"""Embeds many images in parallel, skipping those that are already cached."""
 
 import hashlib
 import warnings
@@ -24,7 +24,7 @@ _Result = tuple[bytes, Outcome]
 
 
 class ImageFile(Protocol):
-    """Where an image lies. Worker processes are sent this, and read the bytes themselves."""
+    """A reference to an image. Worker processes receive this and read the bytes themselves."""
 
     def read(self) -> bytes: ...
 
@@ -43,7 +43,7 @@ def extract(
         entries: the images.
         config: the `extractor` section of a configuration.
         cache: whether outcomes are kept on disk. Nothing else is written.
-        quality: whether a photo too poor to tell people apart gives a fault.
+        quality: whether a photo too poor to tell people apart is rejected.
         made_by: a stored model's extractor, which selects the pipeline that it was made with.
     """
     if config.workers < 0:
@@ -66,7 +66,7 @@ def extract(
 def _run(
     entries: Sequence[ImageFile], extractor: Extractor, quality: bool, workers: int
 ) -> Iterator[list[_Result]]:
-    # Threads start at once, but share the interpreter's lock, which dlib does not let go of.
+    # Threads start faster than processes, but only help without dlib, which holds the GIL.
     threads = extractor.yunet and extractor.onnx and len(entries) < _IMAGES_FOR_PROCESSES
     size = _THREAD_BATCH if threads else _BATCH
     if len(entries) <= size:  # One batch should not wait for the imports below.

@@ -50,7 +50,7 @@ class FaceModel:
         Raises:
             InputError: its `code` is no_face, several_faces, poor_quality or unreadable.
         """
-        # A forked child loads networks of its own: its parent's may hold another thread's locks.
+        # A forked child reloads the networks, since another thread may have held their locks.
         if (process := os.getpid()) not in self._pipelines:
             self._pipelines[process] = self._load(self._extractor)
         outcome = self._pipelines[process](_source(photo), self._quality)

@@ -1,4 +1,4 @@
-"""What an ONNX file says about itself, and how it is made to run."""
+"""Inspects an ONNX file, rewrites it for speed, and opens it with onnxruntime."""
 
 import dataclasses
 import platform
@@ -21,13 +21,13 @@ _MAX_REWRITTEN = 2**29  # bytes of weights; a rewrite holds three copies
 class Graph:
     """The facts about a model that decide its identity and its input."""
 
-    data_files: tuple[Path, ...]  # weights that lie beside the graph
-    takes_pixels: bool  # It scales pixels of 0 to 255 itself.
-    has_size: bool  # It declares its input's side.
+    data_files: tuple[Path, ...]  # external weight files
+    takes_pixels: bool  # whether the model itself normalises pixels from 0 to 255
+    has_size: bool  # whether the model declares its input size
 
 
 def inspect(path: Path) -> Graph:
-    """Reads the graph, but no weights that lie beside it."""
+    """Reads the `Graph` facts from an ONNX file, without loading external weight files."""
     with reading(path, "an ONNX model"):
         graph = onnx.load(path, load_external_data=False).graph
         entries = (entry for tensor in _tensors(graph) for entry in tensor.external_data)
@@ -43,7 +43,7 @@ def inspect(path: Path) -> Graph:
 
 
 def open_session(model: Path | bytes) -> onnxruntime.InferenceSession:
-    """A session that threads may share. Each works alone, on a photo of its own."""
+    """A single-threaded session. Several threads may share it, each with its own photo."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
@@ -51,7 +51,7 @@ def open_session(model: Path | bytes) -> onnxruntime.InferenceSession:
 
 
 def without_prelu(path: Path) -> Path | bytes:
-    """The same function with each PRelu as convolutions, or `path` if that would not be faster.
+    """The model with each PRelu rewritten as convolutions, or `path` if that would not be faster.
 
     On x86, onnxruntime convolves in a layout of its own, and converts to and from it around every
     PRelu. That is two thirds of MobileFaceNet's time. With slopes a, PRelu(x) = x + (1-a)Relu(-x).
@@ -80,7 +80,7 @@ def without_prelu(path: Path) -> Path | bytes:
 
 
 def _as_convolutions(prelu: onnx.NodeProto, slopes: np.ndarray) -> list[onnx.NodeProto]:
-    """onnxruntime fuses the Relu and the Add, each with the convolution before it."""
+    """The nodes that replace one PRelu. onnxruntime fuses the Relu and Add into convolutions."""
     x, y = prelu.input[0], prelu.output[0]
     return [
         *_scaling(x, -np.ones_like(slopes), f"{y}/negated"),

@@ -1,4 +1,4 @@
-"""How a face is handed to an ONNX model: the presets, and the keys that override them."""
+"""Preprocessing settings for ONNX face models: the presets, and the keys that override them."""
 
 import dataclasses
 from typing import Any
@@ -36,7 +36,10 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclasses.dataclass(frozen=True)
 class OnnxInput:
-    """`extractor_config` explains each field. Their order is part of an extractor's identity."""
+    """Preprocessing settings, explained in `extractor_config`.
+
+    Do not reorder the fields: their order is hashed into an extractor's identity.
+    """
 
     size: int
     layout: str
@@ -53,7 +56,10 @@ class OnnxInput:
 
 
 def onnx_input(config: ConfigDict, preset: str, *, takes_pixels: bool, has_size: bool) -> OnnxInput:
-    """The keys that are set, then what the graph says (see `Graph`), then the preset."""
+    """Resolves the settings. `config` overrides what the graph says, which overrides the preset.
+
+    `takes_pixels` and `has_size` are as in `onnx_graph.Graph`.
+    """
     if preset and preset.lower() not in PRESETS:
         raise unknown("extractor.preset", preset, PRESETS)
     values = dict(PRESETS[preset.lower() or "arcface"])

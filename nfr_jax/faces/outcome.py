@@ -1,4 +1,4 @@
-"""What becomes of one image."""
+"""The result of processing one image: an embedding, or the reason why there is none."""
 
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ class Outcome(NamedTuple):
 
     embedding: bytes = b""
     fault: str = ""
-    central: bool = False  # whether the face holds the image's centre
-    bystanders: int = 0  # the other faces, which were passed over
+    central: bool = False  # whether the face's box contains the image's centre
+    bystanders: int = 0  # the number of other faces, which were ignored
     code: str = ""  # with a fault: no_face, several_faces, poor_quality or unreadable
 
     def reason(self, centred: bool) -> str:

@@ -17,14 +17,14 @@ from nfr_jax.faces.settings import Extractor
 
 
 class Pipeline:
-    """An extractor's networks, loaded. Threads may share it."""
+    """An extractor's loaded detector and embedding network. Threads may share it."""
 
     def __init__(self, extractor: Extractor) -> None:
         self.detector = _detector(extractor)
         self.network = _network(extractor)
 
     def __call__(self, image: bytes | Image.Image, quality: bool) -> Outcome:
-        """With `quality`, a photo too poor to tell people apart gives a fault."""
+        """The image's outcome. With `quality`, a photo too poor to tell people apart fails."""
         try:
             face, central, bystanders = find_face(Photo(image), self.detector, thorough=quality)
             if quality:
@@ -38,7 +38,7 @@ class Pipeline:
         return Outcome(embedding.tobytes(), central=central, bystanders=bystanders)
 
 
-# A worker process gets its extractor anew with each batch.
+# Cached, because a worker process is sent its extractor again with every batch.
 loaded = functools.lru_cache(maxsize=1)(Pipeline)
 
 
@@ -57,7 +57,7 @@ def _network(extractor: Extractor) -> Callable[[Face], np.ndarray]:
     if extractor.onnx:
         from nfr_jax.faces.onnx_model import OnnxModel
 
-        # With HOG the graph runs as it is, so stored models get the same bits as ever.
+        # With HOG the graph is not rewritten, so embeddings match stored models bit for bit.
         return OnnxModel(extractor.weights, extractor.onnx, rewrite=extractor.yunet)
     from threadpoolctl import ThreadpoolController
 

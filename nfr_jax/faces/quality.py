@@ -1,7 +1,7 @@
-"""Refuses a face too poor to tell people apart.
+"""Rejects faces whose image quality is too poor to tell people apart.
 
-A face model maps all such faces to one region, where strangers match. The measures are of the
-aligned face's pixels, so any face model can use them. benchmarks/poor_photos.py tests the limits.
+A face model maps all such faces to one region, where strangers match. Quality is measured on the
+aligned face's pixels, so it works with any face model. benchmarks/poor_photos.py tests the limits.
 """
 
 from typing import NamedTuple
@@ -15,19 +15,19 @@ from nfr_jax.faces.outcome import UnusableImage
 
 _INNER = np.s_[38:100, 28:84]  # of ArcFace's frame: from the brows to below the mouth
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
-_GRAIN_IN_CURVATURE = 0.09  # what noise of unit grain adds to the fine curvature
+_GRAIN_IN_CURVATURE = 0.09  # how much pixel noise of size 1 adds to the fine curvature
 
 
 class Measures(NamedTuple):
-    """Grey levels are 0 to 255, and lengths are in ArcFace's frame unless said otherwise."""
+    """Quality measures. Grey levels are 0 to 255, and lengths are pixels of ArcFace's crop."""
 
-    size: float  # the frame's side, in the photo's own pixels
+    size: float  # the side of that crop, in the original photo's pixels
     brightness: float
-    contrast: float  # the spread of the features 1 to 3 pixels across
-    white: float  # the share of pixels that are burnt out
-    flat: float  # the share of pixels, not burnt out, that equal their neighbours
-    noise: float  # the typical detail finer than a pixel, over `contrast`
-    sharpness: float  # fine over coarse curvature, less noise, in the most blurred direction
+    contrast: float  # the RMS of the detail that is 1 to 3 pixels across
+    white: float  # the fraction of pixels that are overexposed
+    flat: float  # the fraction of pixels that equal their neighbours and are not overexposed
+    noise: float  # the median size of pixel-level detail, divided by `contrast`
+    sharpness: float  # denoised fine / coarse curvature, in the most blurred direction
 
 
 def check_quality(face: Face, least_score: float) -> None:
@@ -49,7 +49,11 @@ def check_quality(face: Face, least_score: float) -> None:
 
 
 def measure(face: Face) -> Measures:
-    """Of the inner face in grey. `brightness` only words a fault: dark skin is none."""
+    """Measures the inner face, in greyscale.
+
+    `brightness` only chooses the wording of a rejection. It never causes one, so that dark skin is
+    not rejected.
+    """
     grey = np.asarray(Image.fromarray(arcface_chip(face, FRAME)).convert("L"), np.float32)
     fine, coarse = _smoothed(grey, 1), _smoothed(grey, 3)
     contrast = np.sqrt(_power(fine - coarse))
@@ -58,7 +62,8 @@ def measure(face: Face) -> Measures:
         np.array([_power(_curvature(image, step)) for step in _DIRECTIONS])
         for image in (fine, coarse)
     )
-    # Motion flattens the coarse curvature along its path too, so the other directions count half.
+    # Motion blur also flattens the coarse curvature along its direction, so divide by the geometric
+    # mean of that direction's value and the average of all directions.
     ratios = (near - (_GRAIN_IN_CURVATURE * grain) ** 2) / np.sqrt(far * far.mean())
     burnt = grey >= 250
     return Measures(
@@ -73,7 +78,7 @@ def measure(face: Face) -> Measures:
 
 
 def _smoothed(image: np.ndarray, sigma: int) -> np.ndarray:
-    """A Gaussian blur that is right away from the edges. SciPy's takes longer to import."""
+    """A Gaussian blur, inexact near the edges. Importing SciPy's would take longer."""
     kernel = np.exp(-0.5 * (np.arange(-3 * sigma, 3 * sigma + 1) / sigma) ** 2)
     for _ in range(2):
         image = np.convolve(image.ravel(), kernel / kernel.sum(), "same").reshape(image.shape).T
@@ -95,5 +100,8 @@ def _typical(image: np.ndarray) -> float:
 
 
 def _share(mask: np.ndarray) -> float:
-    """In the better half of the face, since the other half of a profile is background."""
+    """The fraction of the inner face in `mask`: the lower of its left and right halves.
+
+    In a side view, one half is background.
+    """
     return min(float(half.mean()) for half in np.hsplit(mask[_INNER], 2))

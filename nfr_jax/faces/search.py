@@ -1,4 +1,4 @@
-"""Finds the one face that a photo is of, whatever its size and whichever way up it is."""
+"""Finds the main face in a photo, at any size and in any of the four orientations."""
 
 import dataclasses
 import functools
@@ -14,28 +14,28 @@ from nfr_jax.faces.detector import FULL_SIDE, Box, Detector, Face, View, rescale
 from nfr_jax.faces.outcome import UnusableImage
 
 _TURNS = (Image.Transpose.ROTATE_270, Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_180)
-_TURNED_SIDE = 800  # Turned photos are searched up to this side, which bounds a vain search.
-_CAUTION = 0.01  # YuNet is just sure of about one upside-down face in 300.
+_TURNED_SIDE = 800  # pixels; limits the time spent searching rotated photos that show no face
+_CAUTION = 0.01  # added to `sure`, which YuNet narrowly reaches on one upside-down face in 300
 _CROP_SIDE = 320  # A tight crop is shrunk to this before it is padded.
 _PADDED_HEIGHTS = (176, 224)
-_FACE_ASPECT = 0.75  # the width of a face over its height
+_FACE_ASPECT = 0.75  # a face's width divided by its height
 
 
 class Sighting(NamedTuple):
-    """The faces in a photo that is held one way up."""
+    """The faces found in one orientation of a photo."""
 
-    face: Face  # of the likeliest box
+    face: Face  # the main face, with its landmarks
     boxes: list[Box]
-    seen: int  # faces, which may be more than `boxes`
+    seen: int  # the number of faces, including any found only at a higher magnification
     centre: complex
-    side: float  # of the copy in which they were found
+    side: float  # the size of the rescaled image in which they were found
 
 
 def find_face(photo: Photo, detector: Detector, thorough: bool = False) -> tuple[Face, bool, int]:
-    """The main face, whether it holds the photo's centre, and the count of other faces.
+    """The main face, whether it contains the photo's centre, and the number of other faces.
 
-    With `thorough`, bystanders are also sought at one magnification past the main face's, and a
-    face that is only just sure is tried in the other turns too.
+    With `thorough`, other faces are also sought at the next higher magnification, and the other
+    orientations are tried even if the face's score is slightly above `detector.sure`.
     """
     view = functools.cache(functools.partial(detector.shrink, photo))
     search = _Search(detector, thorough)
@@ -58,7 +58,11 @@ def find_face(photo: Photo, detector: Detector, thorough: bool = False) -> tuple
 
 
 def choose(boxes: list[Box], centre: complex) -> Box:
-    """The face that holds the centre, or the only one. One under half the widest never wins."""
+    """The main face: the one that contains the centre, or else the only large one.
+
+    A face is large if it is at least half as wide as the widest. Raises `UnusableImage` unless
+    there is exactly one candidate and it is large.
+    """
     widest = max(box.width for box in boxes)
     large = [box for box in boxes if 2 * box.width >= widest]
     main = [box for box in boxes if box.holds(centre)] or large
@@ -87,7 +91,7 @@ class _Search:
             if crop := self._sight(padded, None, sizes, detector.fair):
                 if not found:
                     return crop
-                # The padded copy only vouches for the face: stored models expect its own points.
+                # Take only the padded copy's score: stored models expect the original landmarks.
                 return found._replace(face=dataclasses.replace(found.face, score=crop.face.score))
         if found or limit <= _TURNED_SIDE:
             return found
@@ -100,7 +104,7 @@ class _Search:
     def _sight(
         self, image: Image.Image, view: View | None, scales: list[float], least: float
     ) -> Sighting | None:
-        """Magnifies until a face holds the centre. Failing that, the most faces seen count."""
+        """Tries each scale until a face contains the centre, else takes the one with most faces."""
         centre = complex(image.width // 2, image.height // 2)
         boxes: list[Box] = []
         side, remaining = 0, iter(scales)
@@ -118,7 +122,7 @@ class _Search:
         if (unsure or self.thorough) and (closer := next(remaining, 0)):
             found = self.detector.scan(image, closer)
             count = max(count, len(found))
-            if unsure:  # It may only have been too small.
+            if unsure:  # The score may be low only because the face was small.
                 scores = [box.score for box in (main, *found) if box.holds(centre)]
                 main = main._replace(score=max(scores), points=())
         face = self.detector.mark(image, main, view)
@@ -134,7 +138,7 @@ def _turned(view: View, turn: Image.Transpose, side: int) -> Image.Image:
 
 
 def _padded(image: Image.Image) -> Iterator[Image.Image]:
-    """With its edges repeated outwards, since detectors need to see around a face."""
+    """Copies of a tight crop with its edge pixels repeated, since detectors need a margin."""
     if max(image.size) > 2 * min(image.size):
         return
     small = rescaled(image, min(1, _CROP_SIDE / max(image.size)), gap=2)

@@ -1,4 +1,8 @@
-"""The `extractor` section, checked and resolved to files and an identity."""
+"""Checks the `extractor` configuration, finds its files, and computes the extractor's identity.
+
+An *extractor* is a face detector, an embedding network and their settings. Its *identity* is a name
+hashed from those, which is stored with embeddings and models so that they are not mixed up.
+"""
 
 import dataclasses
 import hashlib
@@ -26,21 +30,21 @@ _IDENTITY = re.compile(r"(?:dlib|onnx)-(yunet-)?[0-9a-f]{12}")
 
 
 def extractor_config() -> ConfigDict:
-    """How an image becomes an embedding."""
+    """The default `extractor` section, which says how an image becomes an embedding."""
     return ConfigDict(
         {
             "weights": "",  # a folder with dlib's two files, or an .onnx file; empty downloads
             "detector": "",  # hog, yunet or YuNet's file; empty is yunet for ONNX, else hog
             "landmarks": "",  # for hog: dlib's 5-point file or its folder, if not by the weights
             "url": "",  # a mirror of the files to download; empty is their makers' repositories
-            "workers": 0,  # 0 is one a core
+            "workers": 0,  # 0 uses one per core
             # The rest is for ONNX models. A key that is left empty takes the preset's value.
             "preset": "",  # arcface (the default), sface, adaface, facenet or facenet2017
             "size": 0,  # the input's side in pixels; 0 asks the model
             "layout": "auto",  # nchw or nhwc; auto asks the model
             "channels": "",  # rgb or bgr
             "normalisation": "",  # "fixed" by mean and std; "image" by each crop's own; or "none"
-            "mean": (),  # one value, or one a channel, on pixels of 0 to 255
+            "mean": (),  # one value, or one per channel, for pixels from 0 to 255
             "std": (),
             "alignment": "",  # arcface or dlib
             "padding": 0.25,  # the margin of the dlib alignment, as a share of the face
@@ -53,7 +57,7 @@ class Extractor:
     """All that a worker process needs to build the face model."""
 
     identity: str  # equal wherever the same weights run with the same settings
-    cache_key: str  # the identity, but always with the weights that lie beside a graph
+    cache_key: str  # like `identity`, but always covers external ONNX weight files
     weights: Path
     detector: Path  # YuNet's file, or dlib's landmarks
     yunet: bool
@@ -91,7 +95,7 @@ def resolve(config: ConfigDict, made_by: str = "") -> Extractor:
         Extractor(identity, key, weights, detector, yunet, onnx)
         for onnx, data in variants
         for key in [_identity(prefix, digests, onnx, data)]
-        # Release 0.1 left the weights beside a graph out of the identity.
+        # Models from release 0.1 have an identity without the external weight files.
         for identity in (key, _identity(prefix, digests, onnx, ()))
     ]
     return next((found for found in extractors if found.identity == made_by), extractors[0])
@@ -107,7 +111,10 @@ def _uses_yunet(detector: str, made_by: str, is_onnx: bool) -> bool:
 def _onnx_variants(
     config: ConfigDict, weights: Path
 ) -> list[tuple[OnnxInput | None, tuple[str, ...]]]:
-    """Each input that the keys allow, the default first, with the digests of the data files."""
+    """Every preprocessing that `config` allows, default first, with the weight files' digests.
+
+    `resolve` picks the one that reproduces a stored model's identity.
+    """
     from nfr_jax.faces.onnx_graph import inspect  # imports onnx, which is optional
 
     graph = inspect(weights)
@@ -115,7 +122,7 @@ def _onnx_variants(
     return [
         (onnx_input(config, preset, takes_pixels=takes_pixels, has_size=graph.has_size), data)
         for preset in ([config.preset] if config.preset else ["", *PRESETS])
-        for takes_pixels in (graph.takes_pixels, False)  # Release 0.1 did not ask the graph.
+        for takes_pixels in (graph.takes_pixels, False)  # False matches models from release 0.1.
     ]
 
 
@@ -139,7 +146,7 @@ def _require(*modules: str) -> None:
 
 
 def _file(name: str, key: str, place: str, mirror: str) -> Path:
-    """The file that `place` is or holds, or else the downloaded one."""
+    """The file at `place`, or `name` in that folder. If `place` is empty, downloads the file."""
     if name == YUNET:
         url = f"{mirror.rstrip('/') or _YUNET_URL}/{name}"
         advice = f"Set extractor.{key} to a copy of OpenCV Zoo's {name}, or to hog."

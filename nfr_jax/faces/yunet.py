@@ -17,21 +17,21 @@ from nfr_jax.faces.onnx_graph import open_session
 _STRIDES = (8, 16, 32)
 _OUTPUTS = [f"{name}_{stride}" for stride in _STRIDES for name in ("cls", "obj", "bbox", "kps")]
 _LEAST_SCORE = 0.6
-_MOST_OVERLAP = 0.3  # Boxes that share more of their union show one face.
-_NEARLY = 0.1  # Cells within this of the best score share in a face's points.
+_MOST_OVERLAP = 0.3  # Boxes with a higher intersection over union show the same face.
+_NEARLY = 0.1  # Landmarks are averaged over detections within this of the best score.
 _FIRST_SIDES = (160, 320)  # The first search is at a third of the photo's side, within these.
 _SECOND_SIDE = 640
 _LAST_SIDE = 2048
-_CLOSE_SIDE = 160  # of the close-up in which a face is marked; the face is half as high
+_CLOSE_SIDE = 160  # the size of the close-up used to find landmarks; the face is half as high
 _MIDDLE = (_CLOSE_SIDE - 1) * HALF
-_CLEAR = 48  # The points of a face that is narrower in a search are too coarse to keep.
-_LEVEL = 7  # degrees of lean that are left to the alignment
-_SHOWN_LEAN = 0.35  # as measured on turned copies of LFW
-_MOST_LEAN = 60  # Past this, a quarter turn of the photo is nearer.
-_DOUBT = 0.0005  # taken from the score per degree of lean
+_CLEAR = 48  # pixels; the scan's landmarks are too coarse to keep for a narrower face
+_LEVEL = 7  # degrees; a smaller tilt is left for the alignment to correct
+_SHOWN_LEAN = 0.35  # the fraction of a tilt that the landmarks show, measured on rotated LFW photos
+_MOST_LEAN = 60  # degrees; beyond this, rotating the photo by 90 degrees is closer
+_DOUBT = 0.0005  # subtracted from the score per degree of tilt
 _CORRECTIONS = 3
-_LEANS = (-30, 30)  # tried first on a face with a low score
-_DETAIL = 140  # A face of fewer pixels is cut from the full photo.
+_LEANS = (-30, 30)  # rotations in degrees, tried first on a face with a low score
+_DETAIL = 140  # pixels; a smaller face is cropped from the full-resolution photo
 
 
 class YuNet:
@@ -46,7 +46,7 @@ class YuNet:
             model = onnx.load(weights)
             if not set(_OUTPUTS) <= {output.name for output in model.graph.output}:
                 raise InputError(f"{weights} is not the YuNet detector, in its 2023 form.")
-            # The file declares 640 pixels a side, but its layers take any multiple of 32.
+            # The file declares 640 pixels per side, but its layers take any multiple of 32.
             del model.graph.value_info[:]
             for value in (*model.graph.input, *model.graph.output):
                 value.type.tensor_type.ClearField("shape")
@@ -72,7 +72,7 @@ class YuNet:
         return found
 
     def mark(self, image: Image.Image, box: Box, view: View | None) -> Face | None:
-        """Unless the scan saw the face well, looks again at a close-up of it."""
+        """Keeps the scan's landmarks for a clear, level face, or else detects on a close-up."""
         centre, size = box.centre, max(box.width, box.bottom - box.top)
         if view and size < _DETAIL and max(image.size) >= self.side:
             full = view(FULL_SIDE)
@@ -90,7 +90,7 @@ class YuNet:
         return Face(image, points, FIVE_POINTS, found.score)
 
     def _levelled(self, close: Image.Image) -> Box | None:
-        """The face in the middle of a close-up, marked in a copy where it does not lean."""
+        """The central face of a close-up, with landmarks found on a copy rotated to be level."""
         degrees, box = 0.0, self._middle(close, 0)
         if not box or box.score < self.sure:
             for guess in _LEANS:
@@ -107,7 +107,8 @@ class YuNet:
         if not box:
             return None
         points = (np.array(box.points) - _MIDDLE) * np.exp(1j * np.radians(degrees)) + _MIDDLE
-        # A face on its side can score well at a steep lean. A quarter turn must then beat it.
+        # A sideways face can score well at a steep tilt. Penalise that, so that the photo rotated
+        # by 90 degrees wins.
         doubt = _DOUBT * (abs(degrees) + 2 * abs(_lean(box.points))) if degrees else 0
         return box._replace(score=box.score - doubt, points=tuple(points))
 
@@ -116,12 +117,12 @@ class YuNet:
         return next((box for box in boxes if box.holds(_MIDDLE)), None)
 
     def _detect(self, image: Image.Image) -> list[Box]:
-        """Each face with its five points, the surest first."""
+        """A box with five landmarks for each face, highest score first."""
         height, width = (-(-side // 32) * 32 for side in (image.height, image.width))
         batch = np.zeros((1, 3, height, width), np.float32)
         batch[0, ::-1, : image.height, : image.width] = np.asarray(image).transpose(2, 0, 1)  # BGR
         outputs = self._session.run(_OUTPUTS, {self._input: batch})
-        # A row for each cell of each stride's grid. Places are in cells, from the cell's corner.
+        # One row per cell of each stride's grid. Positions are in cells, from the cell's corner.
         kind, presence, boxes, marks = (np.hstack(outputs[part::4])[0] for part in range(4))
         scores = np.sqrt(kind * presence)[:, 0]
         cells = np.flatnonzero(scores >= _LEAST_SCORE)
@@ -133,7 +134,7 @@ class YuNet:
         points = marks[cells].view(np.complex64) * strides + corners
         scores, found = scores[cells], []
         for rows in _clusters(edges):
-            # Several cells see each face. The mean of the surest marks it better than any one.
+            # Several cells detect each face. Averaging the best gives more accurate landmarks.
             mean = points[rows[scores[rows] > scores[rows[0]] - _NEARLY]].mean(0)
             score = float(scores[rows[0]])
             found.append(Box(*edges[rows[0]].tolist())._replace(score=score, points=tuple(mean)))
@@ -141,7 +142,7 @@ class YuNet:
 
 
 def _lean(points: tuple[complex, ...]) -> float:
-    """The degrees by which a face leans clockwise. YuNet's points show only a part of that."""
+    """A face's clockwise tilt in degrees, scaled up because YuNet's landmarks understate it."""
     turn = np.vdot(FIVE_POINTS - FIVE_POINTS.mean(), points)
     return float(np.clip(np.angle(turn, deg=True) / _SHOWN_LEAN, -30, 30))
 
@@ -158,7 +159,7 @@ def _grid(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _clusters(edges: np.ndarray) -> Iterator[np.ndarray]:
-    """The first box with those that overlap it, then likewise for the boxes that remain."""
+    """Non-maximum suppression: yields each remaining box's index, then those that overlap it."""
     areas = (edges[:, 2:] - edges[:, :2]).prod(1)
     rows = np.arange(len(edges))
     while len(rows):

@@ -1,4 +1,4 @@
-"""What the columns of a file are called, and how their labels are spelled."""
+"""Normalises the column names of a file, and the spelling of its labels."""
 
 import collections
 import re
@@ -12,10 +12,10 @@ from nfr_jax.data.dataset import Dataset, plain_subjects, respelled
 from nfr_jax.errors import InputError
 
 Columns = dict[str, np.ndarray]  # name to (n,) text: subject, image, extractor and attributes
-Naming = Mapping[str, str]  # the user's {"subject": "name"}; "#2" is a position, with no header
+Naming = Mapping[str, str]  # new name to the file's: {"subject": "name"}, or "#2" for a position
 Contents = tuple[np.ndarray, Columns, list[str]]  # embeddings, labels, and the names as written
 
-# A role goes to the first of its names that a file has.
+# The columns with a special meaning ("roles"), each with its accepted names in order of preference.
 ROLES = {
     "embedding": ("embeddings", "embedding", "templates", "template"),
     "subject": ("subject", "subjects", "subject_id", "person", "person_id", "identity"),
@@ -26,23 +26,27 @@ ROLES = {
 NAME_IT = "Name the embedding with --columns=embedding=NAME."
 POSITION = re.compile(r"#\d+")
 NUMBER = re.compile(r"(?i)\s*[-+\N{MINUS SIGN}]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)\s*")
-_UNKNOWN = re.compile(r"na|#?n/a|<na>|nan|null|unknown|\?|-|#[a-z/0]+[!?]")  # last: #REF! and kin
+# The last pattern matches spreadsheet errors, which look like #REF! or #DIV/0!
+_UNKNOWN = re.compile(r"na|#?n/a|<na>|nan|null|unknown|\?|-|#[a-z/0]+[!?]")
 _DECIMAL = re.compile(r"-?\d+(\.\d+|,\d\d?|(\.\d+)?e[+-]\d+)")
 
 
 def plain_name(name: str) -> str:
-    """A column's name without its case and spacing."""
+    """A column's name in lower case, with underscores for spaces."""
     return "_".join(unicodedata.normalize("NFKC", name).lower().split())
 
 
 def renames(naming: Naming) -> dict[str, str]:
-    """From the plain name of each column that the user named, to its new name."""
+    """Maps the `plain_name` of each column in `naming` to its new name."""
     pairs = ((plain_name(old), plain_name(new)) for new, old in naming.items())
     return {old: new for old, new in pairs if new not in ("join", "sheet")}
 
 
 def standard_names(names: Iterable[str], path: Path, naming: Naming) -> list[str]:
-    """Plain names, with a role's column named after it. One that `naming` displaces gets ""."""
+    """The plain column names, after applying `naming` and renaming aliases to their role.
+
+    A column whose name `naming` gives to another column gets the name "".
+    """
     plain, renamed = [plain_name(name) for name in names], renames(naming)
     for name, count in collections.Counter(plain).items():
         if name and count > 1:
@@ -58,13 +62,13 @@ def standard_names(names: Iterable[str], path: Path, naming: Naming) -> list[str
 
 
 def tidy(name: str, values: np.ndarray) -> np.ndarray:
-    """A column as text with one spelling a value. Subjects and images keep case and zeros."""
+    """A column as strings with normalised spelling. Names keep their case and leading zeros."""
     text = _as_text(values)
     return plain_subjects(text) if name in ROLES else respelled(text, _label)
 
 
 def as_dataset(embeddings: np.ndarray, columns: Columns, notes: Sequence[str] = ()) -> Dataset:
-    """Gives each column its place in a data set."""
+    """Builds a `Dataset` from columns. Any column that has no role becomes an attribute."""
     models = [str(name) for name in np.unique(columns.get("extractor", ())) if name]
     if len(models) > 1:
         raise InputError(f"Rows from different extractors cannot be compared: {models[:2]}.")
@@ -90,7 +94,8 @@ def _as_text(values: np.ndarray) -> np.ndarray:
 def _label(cell: str) -> str:
     label = " ".join(unicodedata.normalize("NFKC", cell).lower().split()).removesuffix(".")
     label = label.replace("\N{MINUS SIGN}", "-")
-    if _UNKNOWN.fullmatch(label) or cell.strip() == "None":  # "none" is a class: of glasses.
+    # "none" is a valid class, as for glasses.
+    if _UNKNOWN.fullmatch(label) or cell.strip() == "None":
         return ""
     if _DECIMAL.fullmatch(label):
         return repr(float(label.replace(",", "."))).removesuffix(".0")

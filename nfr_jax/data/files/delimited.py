@@ -1,4 +1,4 @@
-"""CSV and TSV files as spreadsheets and scripts write them."""
+"""Reads CSV, TSV and similar files, detecting the delimiter and the header line."""
 
 import csv
 import io
@@ -16,21 +16,27 @@ from nfr_jax.errors import InputError
 
 Rows = tuple[list[str], Iterator[pa.RecordBatch]]  # a header, and the rows below it
 
-_DELIMITERS = "\t;|,"  # The comma is last because it also stands inside numbers and arrays.
+_DELIMITERS = "\t;|,"  # The comma is last because it also occurs inside numbers and arrays.
 _HEAD_LINES = 50
 _BLOCK_BYTES = 2**23
 
 
 def read_delimited(path: Path, known: set[str], text: str = "") -> Rows:
-    """The rows that are not empty. `known` names mark a header; `text` stands for the file."""
+    """The column names, and batches of the non-empty rows.
+
+    Args:
+        path: the file.
+        known: column names that identify a line as the header.
+        text: if given, it is parsed in place of the file's contents.
+    """
     with io.StringIO(text) if text else path.open(encoding="utf-8-sig") as file:
         head = list(itertools.islice(iter(lambda: file.readline(_BLOCK_BYTES), ""), _HEAD_LINES))
     mark, lines = _cut(head, known, path.suffix.lower() == ".txt")
     last = lines[max(lines)]
-    first = min(lines)  # Below it, a known name among numbers is only a label such as "person".
+    first = min(lines)  # Further down, a known name among numbers is only a label such as "person".
     headers = (n for n, cells in lines.items() if n == first or _is_header(cells))
     named = next(([n] for n in headers if _has_name(lines[n], known)), [])
-    # A title leaves columns empty. A header may leave the first one so.
+    # Skip title lines, which leave columns empty. A header may leave only the first one empty.
     least = _filled(last[1:]) - (mark == " ")
     tops = (n for n, cells in lines.items() if _filled(cells[1:]) >= least or not _is_header(cells))
     start = named[0] if named else next(tops)
@@ -50,7 +56,10 @@ def read_delimited(path: Path, known: set[str], text: str = "") -> Rows:
 
 
 def _cut(head: list[str], known: set[str], is_txt: bool) -> tuple[str, dict[int, list[str]]]:
-    """The delimiter that shows a known name, or else cuts most lines, and the lines by number."""
+    """The delimiter, and the cells of each line that it splits, by line number.
+
+    A delimiter that reveals a known column name is preferred, then one that splits most lines.
+    """
     text = {number: line for number, line in enumerate(head) if line.strip()} or {len(head): "-"}
     readings = {mark: {n: _cells(line, mark) for n, line in text.items()} for mark in _DELIMITERS}
     spaced = (any if is_txt else all)(map(_is_value, text[max(text)].split()))
@@ -71,13 +80,13 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_header(cells: list[str]) -> bool:
-    """A row with numbers or images is data, unless the numbers count columns as pandas does."""
+    """Whether a row has no numbers or image names, except column numbers such as 0, 1, 2."""
     values = list(filter(_is_value, cells))
     return any(values == [str(first + n) for n in range(len(values))] for first in (0, 1))
 
 
 def _cells(line: str, mark: str) -> list[str]:
-    try:  # Line by line, so that a quote which the head leaves open swallows nothing.
+    try:  # Parse one line at a time, so that an unclosed quote cannot absorb later lines.
         return next(csv.reader([line], delimiter=mark, skipinitialspace=True))
     except csv.Error:  # The wrong delimiter makes a long line one cell, past the reader's limit.
         return [line]

@@ -12,21 +12,25 @@ import pyarrow.compute as pc
 from nfr_jax.data.files.columns import NAME_IT, NUMBER
 from nfr_jax.errors import InputError
 
-Candidate = tuple[int, list[str]]  # a width, and one column of arrays or a numbered run in order
+# (width, column names): one column of arrays, or numbered columns in order.
+Candidate = tuple[int, list[str]]
 
 BARE = (["#1"], ["0"])  # the header of a lone column of numbers
 NUMBERED = re.compile(r"(.*?)(\d+)\]?")
-_LEAD = 8  # An embedding that nobody named must be this many times as wide as any rival.
+_LEAD = 8  # Unless the user names it, the embedding must be this many times as wide as any other.
 _ARRAY = re.compile(r"(?s)\s*([\w.]+\()?\[.*[\])]\s*")
 _WRAPPING = r"(?:np\.|jnp\.)?(?:[Aa]rray|tensor|float\d+)\(|dtype=[\w.]+|[\[\](){}]"
 
 
 class BadRow(Exception):
-    """Raised with a row of a batch, and what is wrong with it."""
+    """A row cannot be parsed. The arguments are its index in the batch, and the problem."""
 
 
 def candidates(sample: pa.RecordBatch) -> list[Candidate]:
-    """Widest first. Names decide, since by its values an age or a 0/1 label is like a dimension."""
+    """The columns of arrays and runs of numbered columns that may be the embedding, widest first.
+
+    Runs are found by name, since the values of an age or a 0/1 label look like a dimension's.
+    """
     found, runs = [], collections.defaultdict(list)
     for name, cells in zip(sample.schema.names, sample.columns, strict=True):
         cell = str(cells[0].as_py())

@@ -15,7 +15,11 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str) 
 
 
 def read_json(path: Path, known: set[str]) -> Rows:
-    """Records or vectors; columns; or people or images, each with theirs."""
+    """Reads JSON or JSON Lines as a table.
+
+    The data may be a list of records or vectors, an object of columns, or an object that maps each
+    person or image to its records or vectors.
+    """
     text = path.read_text("utf-8-sig").rstrip()
     if path.suffix.lower() == ".jsonl":  # As one list, so that an error names its true line.
         text = "[" + "\n".join(line.strip() and f"{line}," for line in text.split("\n"))[:-1] + "]"
@@ -34,7 +38,7 @@ def read_json(path: Path, known: set[str]) -> Rows:
 
 
 def read_excel(path: Path, known: set[str], naming: Naming) -> Rows:
-    """The one sheet with cells, or the named one, read as the CSV file that it would save to."""
+    """Reads the sheet named in `naming`, or the only non-empty one, as if it were a CSV file."""
     sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="calamine")
     filled = [name for name, sheet in sheets.items() if sheet.size]
     if (name := naming.get("sheet", filled[0] if len(filled) == 1 else "")) not in filled:

@@ -27,7 +27,7 @@ def read_embeddings(
     *,
     need_subjects: bool = True,
 ) -> Dataset:
-    """Reads embeddings, or anybody's templates, with their subjects and attributes.
+    """Reads embeddings, or templates from any method, with their subjects and attributes.
 
     Args:
         path: an .npz, .npy, Parquet, CSV, TSV, JSON, JSON Lines or Excel file.
@@ -60,7 +60,7 @@ def checked_subjects(dataset: Dataset, path: PathLike) -> Dataset:
 
 
 def write_embeddings(path: PathLike, dataset: Dataset) -> None:
-    """Writes the .npz file that `read_embeddings` reads, whole or not at all."""
+    """Writes the .npz file that `read_embeddings` reads, atomically."""
     check_ending(path)
     own = {"embeddings": dataset.embeddings, "subject": np.asarray(dataset.subjects, str)}
     if dataset.images is not None:

@@ -1,4 +1,4 @@
-"""Joins a label table to rows: on the column that holds their images or subjects, or by order."""
+"""Joins a label table to the data, on a column of images or subjects (the *key*), or by order."""
 
 import posixpath
 from pathlib import Path
@@ -11,12 +11,15 @@ from nfr_jax.data.files.columns import NUMBER, ROLES, Columns, Contents, Naming,
 from nfr_jax.data.files.listing import IMAGE_NAME
 from nfr_jax.errors import InputError, unknown
 
-_Match = tuple[str, str, np.ndarray]  # the data's key, the table's column, and each row's place
+_Match = tuple[str, str, np.ndarray]  # (the data's key, the table's column, each row's index in it)
 _BY_POSITION = "name every column by its position, as in --columns=image=#1,subject=#2"
 
 
 def join_labels(data: Contents, file: PathLike | None, naming: Naming) -> tuple[Columns, list[str]]:
-    """The data's columns with those of the table in `file`, whose values win, and notes."""
+    """The data's columns merged with the label table in `file`, and notes on how they were joined.
+
+    Where both have a value, the table's is used.
+    """
     (values, joined, header), path = data, Path(file or "").expanduser()
     if file:
         from nfr_jax.data.files.tables import read_table  # pyarrow is slow to import
@@ -33,7 +36,7 @@ def join_labels(data: Contents, file: PathLike | None, naming: Naming) -> tuple[
     match = None if naming.get("join") == "order" else _find_key(keys, joined, table, path)
     key, name, rows = match or ("", "", np.arange(count))
     labels = {other: tidy(other, table[other]) for other in table if other not in (name, "index")}
-    if key and np.array_equal(joined[key], table[name]):  # Each row has its own, repeats included.
+    if key and np.array_equal(joined[key], table[name]):  # The rows already line up one to one.
         rows = np.arange(count)
     elif key:
         labels.pop("image", None)  # It would be one of the person's images, not each row's own.
@@ -55,8 +58,12 @@ def join_labels(data: Contents, file: PathLike | None, naming: Naming) -> tuple[
 
 
 def _find_key(keys: list[str], data: Columns, table: Columns, path: Path) -> _Match | None:
-    """None only if no column could be a key. One that has the key's own name has no rivals."""
-    doubts = {}  # with how many values match
+    """Finds the table column to join on. If one is named like the key, no other is tried.
+
+    Returns None if no column resembles a key. Raises `InputError` if several match, or if one
+    resembles a key but matches too few rows.
+    """
+    doubts = {}  # error message to the number of matching values
     for key in keys:
         wanted, sure = set(data[key].tolist()) - {""}, []
         stems = set() if key in table else {_spellings(cell)[-1] for cell in wanted}
@@ -68,7 +75,7 @@ def _find_key(keys: list[str], data: Columns, table: Columns, path: Path) -> _Ma
             near = name == key or not stems.isdisjoint(_spellings(cell)[-1] for cell in held)
             rows = _places(data[key], table[name], key) if near else np.array([-1])
             shared = np.count_nonzero(np.bincount(rows[rows >= 0]))
-            # Ages and row numbers meet numbered subjects by chance, so numbers must match in full.
+            # Ages and row numbers can equal numeric subjects by chance, so all numbers must match.
             enough = max(len(wanted), len(held)) if numbers else min(len(wanted), len(held)) / 2
             if shared and (name == key or shared >= enough):
                 sure.append((key, name, rows))
@@ -91,7 +98,7 @@ def _find_key(keys: list[str], data: Columns, table: Columns, path: Path) -> _Ma
 
 
 def _looks_like(key: str, name: str, held: set[str], wanted: int, shared: int) -> bool:
-    """Whether a column of which too little matches may be meant as the key all the same."""
+    """Whether a column that matches too few rows was probably still meant as the key."""
     is_text, is_varied = not all(map(NUMBER.fullmatch, held)), len(held) >= 0.9 * wanted
     if (is_text and shared) or (key == "image" and any(map(IMAGE_NAME.fullmatch, held))):
         return True
@@ -108,7 +115,10 @@ def _check_one_value(key: str, cells: np.ndarray, labels: Columns, path: Path) -
 
 
 def _places(ours: np.ndarray, theirs: np.ndarray, key: str) -> np.ndarray:
-    """Where each of `ours` first is in `theirs`, or -1. Images are shortened until some match."""
+    """The first index in `theirs` of each of `ours`, or -1.
+
+    If no image paths match as they are, the shorter forms from `_spellings` are tried.
+    """
     left, right = ([cell.replace("\\", "/") for cell in side.tolist()] for side in (ours, theirs))
     if key == "image" and set(left).isdisjoint(right):
         sizes = len(set(left)), len(set(right))
@@ -125,7 +135,7 @@ def _first_places(wanted: list[str], cells: list[str]) -> np.ndarray:
 
 
 def _spellings(image: str) -> tuple[str, ...]:
-    """With its last folder, and without; then both without the ending."""
+    """Shorter forms of an image path: folder/name.ext, name.ext, folder/name and name."""
     parts = image.replace("\\", "/").split("/")
     names = "/".join(parts[-2:]), parts[-1]
     return *names, *(posixpath.splitext(name)[0] for name in names)

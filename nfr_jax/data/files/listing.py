@@ -1,4 +1,4 @@
-"""The files of a folder or an archive, which are read where they lie."""
+"""Lists the files of a folder or an archive, and reads them without extracting them to a folder."""
 
 import contextlib
 import dataclasses
@@ -31,15 +31,15 @@ _MAX_LINKS = 40
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """A file, or a stretch of an uncompressed tar file."""
+    """A file, or a byte range of an uncompressed tar file."""
 
     name: str  # with forward slashes, relative to what was listed
     file: str  # "" if its archive does not hold its bytes
     offset: int = 0
     size: int = -1  # -1 is the whole file
-    fault: str = ""  # If set, this is no file, but a place where files may be missing, and why.
+    fault: str = ""  # if set, why files may be missing here; the entry is then not a file
 
-    def __post_init__(self) -> None:  # A file's name need not be text; the name we show must be.
+    def __post_init__(self) -> None:  # Escape any bytes of the name that are not UTF-8.
         object.__setattr__(self, "name", self.name.encode(errors="backslashreplace").decode())
 
     def read(self) -> bytes:
@@ -70,7 +70,7 @@ def list_files(path: Path, archives: str = "") -> list[Entry]:
     Args:
         path: a folder or an archive. An absent one has no files.
         archives: a pattern. Archives at the top of the folder whose stem matches are listed too,
-            unless they stand beside their unpacked folder.
+            unless a folder with the same stem exists.
     """
     if not path.is_dir():
         entries = _members(path) if path.exists() else []
@@ -101,7 +101,7 @@ def stamp(*files: str) -> str:
 
 
 def slot(path: Path) -> str:
-    """A short name for what the cache keeps about `path`."""
+    """A short hash of the absolute `path`, which names its files in the cache."""
     return hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:16]
 
 
@@ -172,7 +172,7 @@ def _followed(name: str, members: dict[str, tarfile.TarInfo]) -> tarfile.TarInfo
 
 
 def _unwrapped(entries: list[Entry]) -> list[Entry]:
-    """Without the one folder that an archive may wrap around its other folders."""
+    """Strips the top folder from the names, if it is the only one and has subfolders."""
     names = [entry.name.split("/", 1) for entry in entries if not entry.fault]
     if len({parts[0] for parts in names}) != 1 or not any("/" in parts[-1] for parts in names):
         return entries
@@ -180,7 +180,10 @@ def _unwrapped(entries: list[Entry]) -> list[Entry]:
 
 
 def _as_plain_tar(path: Path) -> Path:
-    """A cached copy that allows seeking. No member is ever written under its own name."""
+    """A cached, uncompressed tar copy of an archive, which allows seeking.
+
+    Members are never extracted under their own names, so a malicious path cannot write elsewhere.
+    """
     tar = cache_folder("archives") / f"{slot(path)}-{stamp(str(path.absolute()))}.tar"
     if not tar.exists():
         for outdated in tar.parent.glob(f"{slot(path)}-*.tar"):
@@ -191,7 +194,7 @@ def _as_plain_tar(path: Path) -> Path:
 
 
 def _gunzip(path: Path, output: IO[bytes]) -> None:
-    # A cut file gives a cut tar, which is noted when it is listed.
+    # A truncated file gives a truncated tar, which `_members` reports.
     with gzip.open(path) as packed, contextlib.suppress(EOFError):
         while block := packed.read1(2**20):
             output.write(block)
@@ -212,7 +215,7 @@ def _repack_zip(path: Path, output: IO[bytes]) -> None:
 
 
 def _unzipped(packed: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes | None:
-    """None for a damaged or huge member, which is then listed as a broken link is."""
+    """The member's bytes, or None if it is damaged or too large. It is then listed as missing."""
     try:
         return packed.read(member) if member.file_size <= MAX_PHOTO else None
     except (zipfile.BadZipFile, zlib.error, EOFError):

@@ -39,7 +39,7 @@ def read_array(path: PathLike) -> np.ndarray:
 
 
 def write_arrays(path: PathLike, arrays: Mapping[str, ArrayLike]) -> None:
-    """Writes an .npz file, whole or not at all. Unlike `np.savez` it takes any name."""
+    """Writes an .npz file atomically. Unlike `np.savez`, it accepts any array name."""
     try:
         with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
             for name, values in arrays.items():

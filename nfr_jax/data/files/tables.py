@@ -1,4 +1,4 @@
-"""Tables of embeddings or labels, read a batch at a time so that their text is never all held."""
+"""Reads tables of embeddings or labels in batches, so that their full text is never in memory."""
 
 import itertools
 import re
@@ -21,9 +21,14 @@ _INDEX = re.compile(r"|index|level_0|unnamed:_[\d.]+|__index_level_\d+__")
 
 
 def read_table(path: Path, naming: Naming, width: int = 0) -> Contents:
-    """A table of embeddings or, given their `width`, of labels with their index and spelling."""
+    """Reads a table of embeddings or, if `width` is given, a table of labels.
+
+    `width` is that of the embeddings which the labels describe. Any vectors in a label table are
+    ignored, and its index column and the spelling of its cells are kept, for use as a join key.
+    """
     named = plain_name(naming.get("embedding", ""))
-    if dimensions.NUMBERED.fullmatch(named):  # It keeps its name, and so its place in a run.
+    # Do not rename it, or it would leave its numbered run.
+    if dimensions.NUMBERED.fullmatch(named):
         naming = {new: old for new, old in naming.items() if new != "embedding"}
     else:
         named = "embedding"
@@ -66,9 +71,12 @@ def _open(path: Path, naming: Naming) -> Rows:
 
 
 def _read(rows: Iterator, names: list[str], labels: list[str], path: Path) -> tuple:
-    """The values of `names`, and the `labels`. With no values, labels are spelled as keys are."""
+    """The embedding in the columns `names`, and a dict of the columns `labels`.
+
+    If `names` is empty, labels keep their case and leading zeros, since any may be a join key.
+    """
     blocks, parts, count = [], [], 0
-    with ThreadPoolExecutor(1) as pool:  # It cuts the next batch while this one is converted.
+    with ThreadPoolExecutor(1) as pool:  # It reads the next batch while this one is converted.
         coming = pool.submit(next, rows, None)
         while (batch := coming.result()) is not None:
             coming = pool.submit(next, rows, None)

@@ -1,1 +1,1 @@
-"""Data sets, one a file. Each has `load(config) -> Dataset`."""
+"""Data sources, one per module. Each has `load(config) -> Dataset`."""

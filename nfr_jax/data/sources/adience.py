@@ -77,7 +77,7 @@ def with_classes(photos: Photos) -> Photos:
 
 
 def age_class(age: str) -> str:
-    """The one standard range that an age or a range touches, or ""."""
+    """The standard range that an age or age range overlaps, or "" unless there is exactly one."""
     years = [int(number) for number in re.findall(r"\d+", age)]
     if not years:
         return ""

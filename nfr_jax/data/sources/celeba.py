@@ -13,7 +13,7 @@ from nfr_jax.data.layouts import load_layout, unlabelled, with_tables
 from nfr_jax.data.photos import Photos
 
 _IMAGE = re.compile(r"(?:.*/)?(\d{6})\.(?:jpg|png)")
-# Its 1 and -1 become yes and no, but these two get the names that other data sets use.
+# Labels of 1 and -1 become yes and no, but these two attributes are named as in other data sets.
 _CLASSES = {"male": ("gender", "male", "female"), "young": ("age", "young", "not_young")}
 _ADVICE = (
     "Get CelebA from mmlab.ie.cuhk.edu.hk/projects/CelebA.html and put img_align_celeba (or its "
@@ -26,7 +26,7 @@ def load(config: ConfigDict) -> Dataset:
 
 
 def find(files: list[Entry]) -> Photos | None:
-    """The photos with their attributes and people. Kaggle's copy names no people."""
+    """The photos with their attributes and identities, or None. Kaggle's copy has no identities."""
     by_name = {posixpath.basename(entry.name).lower(): entry for entry in files}
     attributes = by_name.get("list_attr_celeba.txt") or by_name.get("list_attr_celeba.csv")
     people = by_name.get("identity_celeba.txt")

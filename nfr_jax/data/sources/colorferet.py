@@ -86,7 +86,10 @@ def with_classes(photos: Photos, data: ConfigDict) -> Photos:
 
 
 def _with_poses(photos: Photos, poses: tuple[str, ...]) -> Photos:
-    """Only these poses, and without the column: a pose is no attribute of a person."""
+    """Keeps the photos in `poses`, or all if it is empty, and drops the pose column.
+
+    A pose is not an attribute of a person, so it must not be studied as one.
+    """
     for pose in poses:
         if pose not in POSES:
             raise unknown("pose", pose, POSES)

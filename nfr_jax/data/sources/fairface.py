@@ -1,4 +1,4 @@
-"""FairFace (Kärkkäinen and Joo 2021), from the user's copy. It names no people."""
+"""FairFace (Kärkkäinen and Joo 2021), from the user's copy. It has no identity labels."""
 
 import dataclasses
 import re

@@ -42,7 +42,10 @@ def load(config: ConfigDict) -> Dataset:
 
 
 def _local_copy(data: ConfigDict) -> Path:
-    """Downloads only in place of a default folder, data/NAME: any other absent path is a slip."""
+    """The path of LFW, which is downloaded if a folder data/NAME is absent.
+
+    Any other absent path is probably a typo, so it is returned for the caller to report.
+    """
     path = Path(data.path or "data/lfw").expanduser()
     if path.exists() or path.parent != Path("data"):
         return path

@@ -1,4 +1,4 @@
-"""Generated people with planted attributes, which need no download."""
+"""Synthetic embeddings with known attributes, which need no download."""
 
 import numpy as np
 from ml_collections import ConfigDict

@@ -1,4 +1,4 @@
-"""UTKFace (Zhang, Song and Qi 2017), from the user's copy. It names no people."""
+"""UTKFace (Zhang, Song and Qi 2017), from the user's copy. It has no identity labels."""
 
 import posixpath
 import re
@@ -42,7 +42,7 @@ def find(files: list[Entry]) -> Photos | None:
 
 
 def recognise(files: list[Entry]) -> Photos | None:
-    """`find`, unless most photos have other names, or they are sorted into people's folders."""
+    """Like `find`, but None if most photos have other names or are in per-person folders."""
     images = [entry.name for entry in files if entry.is_image]
     ours = list(filter(_IMAGE.fullmatch, images))
     folders = set(map(posixpath.dirname, ours))
