@@ -79,7 +79,7 @@ def _majority(photos: np.ndarray, cut: float) -> np.ndarray:
         members = core[doubtful]
         totals = np.where(members, np.vecdot(support[doubtful], members[:, None]), np.inf)
         weakest = totals.argmin(1)
-        # Minus its own vote.
+        # Subtract one, since the weakest photo agrees with itself.
         votes = np.sum((among[doubtful, weakest] >= cut) & members, axis=1) - 1
         leaves = (2 * votes <= members.sum(1) - 1) & members.any(1)
         core[doubtful[leaves], weakest[leaves]] = False

@@ -27,8 +27,7 @@ MAX_FILLED_WIDTH = 512
 FILLED_SHARE = 0.75  # new people must vary in this fraction of the training data's directions
 
 # For models of format 1, which have no profile. One is estimated from their arrays.
-# The largest distance from the mean, in multiples of the training faces' RMS distance.
-OLD_LIMIT = 2.0
+OLD_LIMIT = 2.0  # the limit on distance from the mean, in the training faces' RMS distances
 OLD_OUTSIDE = 0.38  # the fraction of a row's squared distance allowed outside the model's axes
 OLD_CROWD_FMR = 1e-3  # a network's arrays give no profile, so a match at this FMR is "alike"
 OLD_HELD_BACK = 40  # with fewer people, a direction may be empty by chance
