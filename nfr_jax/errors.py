@@ -52,3 +52,9 @@ def brief(error: BaseException) -> str:
     """The first line of an error's message, cut to 200 characters, or else its type's name."""
     lines = str(getattr(error, "strerror", None) or error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
+
+
+def not_found(path: Path, advice: str) -> InputError:
+    """The error for a path that lacks its data set. `advice` may hold `{path}`."""
+    state = "does not hold this data set" if path.exists() else "does not exist"
+    return InputError(f"{path} {state}.\n{advice.format(path=path)}".strip())

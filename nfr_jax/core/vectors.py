@@ -14,6 +14,13 @@ def unit(vectors: Array) -> Array:
     return vectors / xp.maximum(length, np.finfo(np.float32).tiny)
 
 
+def unit_of_any_length(vectors: Array) -> jax.Array:
+    """`unit` for vectors so long or so short that their squares do not fit float32."""
+    peak = jnp.max(jnp.abs(vectors), axis=-1, keepdims=True)
+    scaled = vectors / jnp.where(peak > 0, peak, 1)
+    return scaled / jnp.maximum(jnp.linalg.norm(scaled, axis=-1, keepdims=True), 0.5)
+
+
 @jax.jit
 def cosines(first: Array, second: Array) -> jax.Array:
     """The cosine between every row of `first` and every row of `second`."""

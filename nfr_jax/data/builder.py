@@ -26,7 +26,7 @@ from nfr_jax.data.files.columns import tidy
 from nfr_jax.data.files.listing import Entry, list_files, listing_notes, slot, stamp
 from nfr_jax.data.photos import Photos
 from nfr_jax.downloads import cache_folder
-from nfr_jax.errors import InputError
+from nfr_jax.errors import InputError, not_found
 
 gcs_utils._is_gcs_disabled = True  # There is no public switch for its cloud look-ups.
 
@@ -59,8 +59,7 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     def missing(self) -> InputError:
         """The error for a path that does not hold this data set."""
-        state = "does not hold this data set" if self.path.exists() else "does not exist"
-        return InputError(f"{self.path} {state}.\n{self.ADVICE.format(path=self.path)}".strip())
+        return not_found(self.path, self.ADVICE)
 
     def photos(self) -> Photos:
         """Prepares the index if need be, and reads it in the order of the images' names."""

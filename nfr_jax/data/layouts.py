@@ -11,7 +11,7 @@ from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.columns import Columns, Naming, tidy
 from nfr_jax.data.files.listing import Entry, list_files, listing_notes
 from nfr_jax.data.photos import Photos
-from nfr_jax.errors import InputError, reading
+from nfr_jax.errors import InputError, not_found, reading
 
 Finder = Callable[[list[Entry]], Photos | None]  # the labelled photos among files, if there are any
 
@@ -33,8 +33,7 @@ def load_layout(config: ConfigDict, name: str, find: Finder, archives: str, advi
     path = Path(config.data.path or f"data/{name}").expanduser()
     files = list_files(path, archives)
     if not (photos := find(files)):
-        state = "does not hold this data set" if path.exists() else "does not exist"
-        raise InputError(f"{path} {state}.\n{advice.format(path=path)}")
+        raise not_found(path, advice)
     return photos.with_columns({}, *listing_notes(files)).to_dataset(config)
 
 

@@ -10,7 +10,12 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import isotonic_regression
 
-from nfr_jax.enlargement.moments import image_weights, mean_weights, person_means, second_moment
+from nfr_jax.enlargement.moments import (
+    image_weights,
+    mean_weights,
+    second_moment,
+    within_scatter,
+)
 from nfr_jax.errors import InputError
 
 MIN_AXES = 4
@@ -126,10 +131,8 @@ def _varying_directions(covariance: np.ndarray) -> np.ndarray:
 
 
 def _scatter(rows: np.ndarray, people: np.ndarray) -> _Scatter:
-    worth, means = image_weights(people), person_means(rows, people)
-    residuals = rows - means[np.unique(people, return_inverse=True)[1]]
-    within = residuals.T @ residuals
-    return _Scatter(second_moment(rows, worth), worth.sum(), within, len(rows) - len(means))
+    worth = image_weights(people)
+    return _Scatter(second_moment(rows, worth), worth.sum(), *within_scatter(rows, people))
 
 
 def _joined(folds: list[_Scatter]) -> _Scatter:

@@ -15,13 +15,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from nfr_jax.core.vectors import unit, unit_of_any_length
 from nfr_jax.data.people import photo_numbers, require_repeated
+from nfr_jax.enlargement.moments import MAX_IMAGES
 from nfr_jax.errors import InputError
 
 Params = Mapping[str, jax.Array | np.ndarray]
 
 MAX_PEOPLE = 20_000  # applies separately to people with one image and people with several
-MAX_IMAGES = 10  # per person
 SPARE_AXES = 64  # extra input axes, so that the maps can avoid the directions that leak most
 
 
@@ -83,11 +84,11 @@ def equalise(params: Params, embeddings: ArrayLike) -> jax.Array:
     """
     # Accelerators would round these products to 10 bits, and templates would differ by device.
     with jax.default_matmul_precision("highest"):
-        rows = _unit(jnp.asarray(embeddings, dtype=jnp.float32)) - params["mean"]
+        rows = unit_of_any_length(jnp.asarray(embeddings, dtype=jnp.float32)) - params["mean"]
         shares = _shares(params, rows @ params["gate_axes"])
         centred = rows @ params["kept_axes"] - shares @ params["part_shifts"]
         moved = jnp.einsum("ni,pij->npj", centred, params["part_maps"])
-        return _unit(jnp.sum(shares[:, :, None] * moved, axis=1))
+        return unit_of_any_length(jnp.sum(shares[:, :, None] * moved, axis=1))
 
 
 def equalised_width(params: Params) -> int:
@@ -100,12 +101,6 @@ def _shares(params: Params, gates: jax.Array) -> jax.Array:
     offsets = gates[:, None, :] - params["part_centres"]
     white = jnp.einsum("npi,pij->npj", offsets, params["part_whiteners"], precision="highest")
     return jax.nn.softmax(params["part_offsets"] - jnp.sum(white**2, axis=-1))
-
-
-def _unit(rows: jax.Array) -> jax.Array:
-    peak = jnp.max(jnp.abs(rows), axis=-1, keepdims=True)
-    rows = rows / jnp.where(peak > 0, peak, 1)  # so that squares stay within float32
-    return rows / jnp.maximum(jnp.linalg.norm(rows, axis=-1, keepdims=True), 0.5)
 
 
 def _training_rows(
@@ -122,9 +117,7 @@ def _training_rows(
     rows = embeddings[chosen].astype(np.float64)
     if not np.isfinite(rows).all():
         raise InputError("The embeddings hold NaN or infinite values.")
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    rows /= np.where(lengths > 0, lengths, 1)
-    return rows, people
+    return unit(rows), people
 
 
 def _sample(rng: np.random.Generator, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import softmax
 
-from nfr_jax.enlargement.moments import image_weights
+from nfr_jax.enlargement.moments import augmented_moment, image_weights, person_sums
 
 FOLDS = 5
 STEPS = 40
@@ -66,21 +66,14 @@ def fit_mixture(
             logits[fold] = _gaussians(total - own).logits(rows[fold])
         # Sum the log-likelihoods of a person's images, but add each part's log prior only once.
         log_sizes = np.log(total[:, -1, -1] + CENTRE_PRIOR)
-        evidence = np.zeros_like(shares, dtype=np.float64)
-        np.add.at(evidence, people, (logits - log_sizes) * weights[:, None])
+        evidence = person_sums((logits - log_sizes) * weights[:, None], people)
         shares = softmax(evidence + log_sizes, axis=1)
     return _gaussians(total), logits
 
 
 def _moments(rows: np.ndarray, members: np.ndarray) -> np.ndarray:
     """For each part, the weighted sum of [x, 1]'[x, 1]: its scatter, its sum and its size."""
-    rows = np.pad(rows, ((0, 0), (0, 1)), constant_values=1)
-    moments = []
-    for weights in members.T.astype(np.float32):
-        inside = weights > 1e-4
-        scaled = rows[inside] * np.sqrt(weights[inside, None])
-        moments.append(scaled.T @ scaled)
-    return np.stack(moments)
+    return np.stack([augmented_moment(rows, part, 1e-4) for part in members.T.astype(np.float32)])
 
 
 def _gaussians(moments: np.ndarray) -> Mixture:

@@ -1,11 +1,12 @@
 """Means and covariances of embeddings, where one person may have several images.
 
-Here `people` holds each row's person number, counted from zero. The equaliser's fitting code keeps
-its rows sorted by that number.
+Here `people` holds each row's person number, counted from zero.
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
+MAX_IMAGES = 10  # that fitting uses of one person
 IMAGE_CORRELATION = 0.4  # between two images of one person
 
 
@@ -20,10 +21,33 @@ def mean_weights(people: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
+def person_sums(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The sum of each person's rows."""
+    return csr_array((np.ones(len(rows), rows.dtype), (people, np.arange(len(rows))))) @ rows
+
+
 def person_means(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """The mean row of each person. Rows must be sorted by person."""
-    _, starts, counts = np.unique(people, return_index=True, return_counts=True)
-    return np.add.reduceat(rows, starts) / counts[:, None]
+    """The mean row of each person who has any, in the order of their numbers."""
+    _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
+    return person_sums(rows, person) / counts[:, None]
+
+
+def within_scatter(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, int]:
+    """The scatter matrix of rows about their person's mean, and its degrees of freedom."""
+    means = person_means(rows, people)
+    residuals = rows - means[np.unique(people, return_inverse=True)[1]]
+    return residuals.T @ residuals, len(rows) - len(means)
+
+
+def augmented_moment(rows: np.ndarray, weights: np.ndarray, least_weight: float) -> np.ndarray:
+    """The weighted sum of outer([x, 1], [x, 1]): scatter, sum and total weight in one matrix.
+
+    Rows of `least_weight` or less are skipped, which saves most of the work in a mixture.
+    """
+    inside = weights > least_weight
+    extended = np.pad(rows[inside], ((0, 0), (0, 1)), constant_values=1)
+    scaled = extended * np.sqrt(weights[inside, None])
+    return scaled.T @ scaled
 
 
 def second_moment(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

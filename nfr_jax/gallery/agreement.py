@@ -58,7 +58,7 @@ def _comparison(model: NegativeModel, profile: Profile) -> tuple[Callable, float
     bins = model.layout.bins
     codes, cut = np.eye(bins, dtype=np.float32) - 1 / bins, TEMPLATE_AGREEMENT / bins
     if model.calibration:  # for centred one-hot codes, equation 4 gives cosine = 1 - k (1 - NHD)
-        threshold = thresholds.for_gallery({**model.calibration, "fmr": TEMPLATE_FMR})
+        threshold = thresholds.for_gallery(model.calibration, fmr=TEMPLATE_FMR)
         cut = 1 - bins * (1 - threshold.value)
     return lambda faces: codes[model.probe(faces)].reshape(len(faces), -1), cut
 

@@ -191,15 +191,13 @@ class Gallery:
 
     def threshold(self, size: int = 1, *, fmr: float | None = None) -> Threshold:
         """The threshold for a search of `size` people; 1 is verification."""
-        calibration = dict(self.model.calibration)
-        if not calibration:
+        if not self.model.calibration:
             raise InputError(
                 "This model has no thresholds. Fit it with `nfr fit` or fit_calibrated."
             )
         if fmr is not None:
             thresholds.check_fmr(fmr)
-            calibration["fmr"] = fmr
-        return thresholds.for_gallery(calibration, size)
+        return thresholds.for_gallery(self.model.calibration, size, fmr)
 
     def backup(self, output: PathLike) -> None:
         """Copies the gallery, which may be in use, to a file that opens with the same model."""

@@ -124,7 +124,7 @@ class Screen:
 def _threshold(model: NegativeModel, fmr: float) -> float:
     if not model.calibration:
         return np.inf
-    return thresholds.for_gallery({**model.calibration, "fmr": fmr}).value
+    return thresholds.for_gallery(model.calibration, fmr=fmr).value
 
 
 def _refusal(finding: str) -> InputError:

@@ -17,7 +17,7 @@ TAIL_PAIRS = 100  # the normal tail is fitted to the highest scores of this many
 # Safety margin: the fitted tail's standard deviation is increased by 15%, or by 5% per standard
 # deviation of extrapolation if that is more.
 MARGIN = 0.15
-MARGIN_A_DEVIATION = 0.05
+MARGIN_PER_DEVIATION = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,12 +37,15 @@ def check_fmr(fmr: float) -> None:
         raise InputError(f"fmr is a fraction from 1e-15 to 0.5, not {fmr}.")
 
 
-def for_gallery(calibration: Mapping[str, Any], size: int = 1) -> Threshold:
+def for_gallery(
+    calibration: Mapping[str, Any], size: int = 1, fmr: float | None = None
+) -> Threshold:
     """The threshold for a search of `size` people.
 
-    At it, a stranger matches at least one of them with probability `calibration["fmr"]`.
+    At it, a stranger matches at least one of them with probability `fmr`, which by default
+    is the one that the model was calibrated for.
     """
-    fmr = metrics.fmr_of_one(calibration["fmr"], max(size, 1))
+    fmr = metrics.fmr_of_one(fmr or calibration["fmr"], max(size, 1))
     people = calibration["people"]
     pairs = calibration.get("pairs", people * (people - 1) / 2)  # model format 1 has no "pairs"
     return for_fmr(Scores.of_histogram(calibration["impostor"]), pairs, fmr)
@@ -76,4 +79,4 @@ def _normal_tail(impostor: Scores, pairs: float, fmr: float) -> float:
     start = -normal.inv_cdf(share)
     spread = (quantiles.mean() - quantiles[-1]) / (normal.pdf(start) / share - start)
     reach = -normal.inv_cdf(fmr) - start
-    return float(quantiles[-1] + spread * reach * (1 + max(MARGIN, MARGIN_A_DEVIATION * reach)))
+    return float(quantiles[-1] + spread * reach * (1 + max(MARGIN, MARGIN_PER_DEVIATION * reach)))

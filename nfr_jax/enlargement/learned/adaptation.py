@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from nfr_jax.enlargement.learned.denoising import at_least
-from nfr_jax.enlargement.moments import image_weights
+from nfr_jax.enlargement.moments import augmented_moment, image_weights, person_sums, within_scatter
 
 ROUNDS = 3
 FOLDS = 3
@@ -70,16 +70,8 @@ def adapt(
 
 def within_covariance(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, int]:
     """The covariance of faces about their person's mean, and its degrees of freedom."""
-    counts = np.bincount(people)
-    residuals = rows - (_by_person(rows, people) / counts[:, None])[people]
-    freedom = len(rows) - len(counts)
-    return residuals.T @ residuals / freedom, freedom
-
-
-def _by_person(values: np.ndarray, people: np.ndarray) -> np.ndarray:
-    totals = np.zeros((people.max() + 1, values.shape[1]))
-    np.add.at(totals, people, values)
-    return totals
+    scatter, freedom = within_scatter(rows, people)
+    return scatter / freedom, freedom
 
 
 def _chances(cells: Gaussians, rows: np.ndarray, people: np.ndarray) -> np.ndarray:
@@ -92,18 +84,14 @@ def _chances(cells: Gaussians, rows: np.ndarray, people: np.ndarray) -> np.ndarr
     pairs = zip(cells.means.astype(np.float32), whiteners, strict=True)
     distances = np.stack([np.sum(((rows - m) @ w) ** 2, axis=1) for m, w in pairs], axis=1)
     likelihoods = -distances / 2 - np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(1)
-    evidence = _by_person(likelihoods * image_weights(people)[:, None], people)[people]
+    evidence = person_sums(likelihoods * image_weights(people)[:, None], people)[people]
     return softmax(evidence / TEMPERATURE + np.log(cells.mix), axis=1)
 
 
 def _sums(means: np.ndarray, rows: np.ndarray, members: np.ndarray) -> np.ndarray:
     """For each cell the weighted sum of [x - mean, 1]'[x - mean, 1]."""
-    sums = []
-    for mean, weights in zip(means, members.T, strict=True):
-        inside = weights > 1e-3
-        offsets = np.pad(rows[inside] - mean, ((0, 0), (0, 1)), constant_values=1)
-        sums.append((offsets.T * weights[inside]) @ offsets)
-    return np.stack(sums)
+    pairs = zip(means, members.T, strict=True)
+    return np.stack([augmented_moment(rows - mean, weights, 1e-3) for mean, weights in pairs])
 
 
 def _updated(population: Gaussians, kernel: np.ndarray, sums: np.ndarray) -> Gaussians:

@@ -12,11 +12,10 @@ from nfr_jax.data.people import photo_counts, photo_numbers, require_repeated
 from nfr_jax.enlargement.learned import groups
 from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt, within_covariance
 from nfr_jax.enlargement.learned.losses import PAIRS, Batch, Material
-from nfr_jax.enlargement.moments import image_weights, mean_weights
+from nfr_jax.enlargement.moments import MAX_IMAGES, image_weights, mean_weights
 from nfr_jax.enlargement.population import Population
 
 MAX_ROWS = 16_384  # the most own rows that are used
-MAX_IMAGES = 10  # per person
 
 BATCH_CELLS = 64
 BATCH_OWN = 512

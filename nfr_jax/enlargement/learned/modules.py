@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from nfr_jax.core.vectors import unit_of_any_length
+
 
 class Gate(nnx.Module):
     """The log odds of each cell: x @ linear + ((x @ units)^2 - 1) @ readout + bias.
@@ -53,7 +55,5 @@ def equalise_learned(params: Mapping[str, Any], embeddings: jax.Array) -> jax.Ar
     """Maps (n, width) embeddings of any norm to (n, rank) unit vectors."""
     # Accelerators would round these products to 10 bits, and templates would differ by device.
     with jax.default_matmul_precision("highest"):
-        peaks = jnp.max(jnp.abs(embeddings), axis=1, keepdims=True)
-        rows = embeddings / jnp.where(peaks > 0, peaks, 1)  # so that squares stay within float32
-        rows *= jax.lax.rsqrt(jnp.maximum(jnp.sum(rows**2, axis=1, keepdims=True), 0.5))
+        rows = unit_of_any_length(embeddings)
         return GatedEqualiser(params["equaliser"])((rows - params["centre"]) @ params["whitener"])

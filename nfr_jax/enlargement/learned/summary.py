@@ -10,14 +10,13 @@ from nfr_jax.data.dataset import Dataset, as_embeddings
 from nfr_jax.data.people import sample_rows
 from nfr_jax.enlargement.learned import cells
 from nfr_jax.enlargement.learned.denoising import denoised
-from nfr_jax.enlargement.moments import image_weights
+from nfr_jax.enlargement.moments import MAX_IMAGES, image_weights
 from nfr_jax.errors import InputError
 
 MIN_CELL = 20  # the fewest people per cell
 MAX_DATASETS = 16
 MAX_WIDTH = 4096
 MAX_PEOPLE = 100_000  # across all data sets; larger data is subsampled
-MAX_IMAGES = 10  # per person
 MIN_AXES = 4
 EMPTY_AXIS = 0.02  # axes with less than this fraction of the mean variance are dropped
 
