@@ -16,9 +16,11 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def thread_map(function: Callable[[T], R], items: Sequence[T], grain: int = 1) -> list[R]:
+def thread_map(
+    function: Callable[[T], R], items: Sequence[T], grain: int = 1, most_threads: int | None = None
+) -> list[R]:
     """`map` on every core, in order. It takes `grain` items to pay for starting a thread."""
-    if (threads := min(len(items) // grain, cores())) <= 1:
+    if (threads := min(len(items) // grain, cores(), most_threads or len(items))) <= 1:
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))

@@ -91,7 +91,7 @@ def test_tuning_finds_a_known_peak():
         tried.append(point)
         return -((np.log10(point["cost"]) - 1) ** 2)
 
-    best = tuning.maximise(objective, {"cost": (1e-3, 1e3, "log-uniform")}, {"cost": 1e-3}, 12, 0)
+    best, *_ = tuning.search(objective, {"cost": (1e-3, 1e3, "log-uniform")}, {"cost": 1e-3}, 12, 0)
     assert len(tried) == 12
     assert 6 < best["cost"] < 16
 

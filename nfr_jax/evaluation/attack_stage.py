@@ -1,5 +1,6 @@
 """The attack stage: tune each attacker on its own people, then label the stolen templates."""
 
+import functools
 import re
 import warnings
 from collections.abc import Mapping
@@ -15,10 +16,17 @@ from nfr_jax.data.continuous import MAX_CLASSES
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.errors import InputError
 from nfr_jax.evaluation import leakage, splits, tuning
-from nfr_jax.evaluation.attacker import Attacker, View, attackers
+from nfr_jax.evaluation.attacker import Attacker, Task, View, attackers
 from nfr_jax.evaluation.evidence import Evidence
 from nfr_jax.evaluation.records import Attempt, Attempts
+from nfr_jax.memory import MemoryBudget, return_free_memory
 from nfr_jax.parallel import thread_map
+
+WORKING_BYTES = 5 << 28  # for all the attackers that run at one time, on any number of cores
+LARGE_PAIRS = 1 << 26  # with more pairs of rows, only one view is in memory at a time
+THREADS = 8  # more would wait for Python's lock, and each holds on to freed memory
+SCREENING_ROWS = 500  # every trial is scored on enough inner folds to validate on this many
+FINALISTS = 3  # the best trials, which are then scored on all inner folds
 
 # A trial with a fixed budget of steps need not converge, and may revisit a point.
 _HARMLESS = re.compile("The objective has been evaluated|`sklearn.utils.parallel.delayed`")
@@ -54,9 +62,9 @@ def attack(
         for name, labels in data.attributes.items()
         if attacker.regress or not leakage.is_continuous(labels)
     ]
-    seen = {attacker.view: getattr(evidence, attacker.view) for _, attacker in jobs}
+    budget = MemoryBudget(WORKING_BYTES)
 
-    def run(job: tuple[str, Attacker]) -> Attempt:
+    def run(seen: Mapping[str, View], job: tuple[str, Attacker]) -> Attempt:
         name, attacker = job
         view, labels = seen[attacker.view], data.attributes[name]
         rows, predict = np.flatnonzero(leakage.is_known(labels)), attacker.predict
@@ -69,23 +77,36 @@ def attack(
             if tuned:
                 best = tuned[name][attacker.name].hyperparameters
             else:
-                best = tune(seed, attacker, view, own, labels, data.subjects, settings)
-            guesses = predict(view.task(own, stolen, labels, data.subjects, seed), **best)
+                with budget.reserved(view.working_bytes(min(len(own), settings.sample))):
+                    best = tune(seed, attacker, view, own, labels, data.subjects, settings)
+            with budget.reserved(view.working_bytes(len(own))):
+                guesses = predict(view.task(own, stolen, labels, data.subjects, seed), **best)
         if np.shape(guesses) != stolen.shape:
             raise InputError(f"The attacker {attacker.name} must give one label per test row.")
         per_row = leakage.marks(labels[stolen], np.asarray(guesses))
         score = leakage.balanced_mean(labels[stolen], per_row)
         return Attempt(score, best, tuple(per_row.tolist()))
 
-    attempts: dict[str, dict[str, Attempt]] = {name: {} for name in data.attributes}
+    def run_on(views: list[str]) -> dict[tuple[str, Attacker], Attempt]:
+        seen = {view: getattr(evidence, view) for view in views}
+        chosen = [job for job in jobs if job[1].view in seen]
+        found = thread_map(functools.partial(run, seen), chosen, most_threads=THREADS)
+        return dict(zip(chosen, found, strict=True))
+
+    views, done = list(dict.fromkeys(attacker.view for _, attacker in jobs)), {}
+    large = evidence.known * len(evidence.stored) > LARGE_PAIRS
     # Recorded and not filtered, since scikit-learn resets the filters from each thread.
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
-        for (name, attacker), attempt in zip(jobs, thread_map(run, jobs), strict=True):
-            attempts[name][attacker.name] = attempt
+        for group in [[view] for view in views] if large else [views]:
+            done |= run_on(group)
+            return_free_memory()
     for warning in caught:
         if warning.category is not ConvergenceWarning and not _HARMLESS.match(str(warning.message)):
             warnings.warn(warning.message, stacklevel=2)
-    return attempts
+    return {
+        name: {attacker.name: done[name, attacker] for of, attacker in jobs if of == name}
+        for name in data.attributes
+    }
 
 
 def balanced_sample(rng: np.random.Generator, labels: np.ndarray, size: int) -> np.ndarray:
@@ -119,12 +140,24 @@ def tune(
     predict = (attacker.regress if continuous else attacker.out_of_bag) or attacker.predict
     if predict is attacker.out_of_bag:
         folds = [(rows, rows)]
-    tasks = [view.task(train, test, labels, subjects, seed) for train, test in folds]
-    truth = np.concatenate([labels[test] for _, test in folds])
+    sizes = np.cumsum([len(test) for _, test in folds])
+    screening = min(int(np.searchsorted(sizes, SCREENING_ROWS)) + 1, len(folds))
 
-    def merit(point: Mapping[str, Any]) -> float:
-        guesses = np.concatenate([predict(task, **point) for task in tasks])
-        score = leakage.balanced_mean(truth, leakage.marks(truth, guesses))
+    @functools.cache
+    def task(fold: int) -> Task:
+        return view.task(*folds[fold], labels, subjects, seed)
+
+    @functools.cache
+    def guesses(fold: int, **point: Any) -> np.ndarray:
+        return predict(task(fold), **point)
+
+    def merit(count: int, point: Mapping[str, Any]) -> float:
+        """How well `point` does on the first `count` inner folds."""
+        truth = np.concatenate([labels[test] for _, test in folds[:count]])
+        found = np.concatenate([guesses(fold, **point) for fold in range(count)])
+        score = leakage.balanced_mean(truth, leakage.marks(truth, found))
         return -score if continuous else score
 
-    return tuning.maximise(merit, attacker.space, attacker.defaults, settings.trials, seed)
+    screen = functools.partial(merit, screening)
+    ranked = tuning.search(screen, attacker.space, attacker.defaults, settings.trials, seed)
+    return max(ranked[:FINALISTS], key=functools.partial(merit, len(folds)))

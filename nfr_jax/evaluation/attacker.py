@@ -11,9 +11,11 @@ import numpy as np
 from nfr_jax import plugins
 from nfr_jax.data.people import photo_counts
 from nfr_jax.errors import InputError, unknown
+from nfr_jax.parallel import spans
 
 PACKAGE = "nfr_jax.evaluation.attackers"
 VIEWS = ("templates", "distances", "axes", "reconstruction", "scores", "unprotected")
+NARROW = 512  # features; no view of principal axes has more
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,12 +66,19 @@ class View:
         copies = self.copies.take(train, axis=1)
         return Task(copies[0], labels[train], self.copies[0, test], copies, weights, seed)
 
+    def working_bytes(self, rows: int) -> int:
+        """A generous estimate of the memory that an attacker needs to learn from `rows` rows."""
+        copies, _, width = self.copies.shape
+        if self.pairwise or width <= NARROW:  # an SVM holds its kernel in float64
+            return rows * (14 * rows + 16 * copies * (0 if self.pairwise else width))
+        return 14 * rows * width
+
 
 def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """`matrix[np.ix_(rows, columns)]`, faster and with no large copy on the way."""
     out = np.empty((len(rows), len(columns)), matrix.dtype)
-    for start in range(0, len(rows), 64):
-        matrix[rows[start : start + 64]].take(columns, 1, out[start : start + 64], "clip")
+    for block in spans(len(rows), 64):
+        matrix[rows[block]].take(columns, 1, out[block], "clip")
     return out
 
 

@@ -1,6 +1,10 @@
-"""The forms in which attackers see one set of templates. Each is computed once and shared."""
+"""The forms in which attackers see one set of templates.
+
+The large views are not kept here, so that their memory is free once their attackers are done.
+"""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -32,7 +36,9 @@ def _standardised(rows: np.ndarray, known: int) -> View:
     rows -= rows[:known].mean(0)
     spread = np.sqrt(np.einsum("ij,ij->j", rows[:known], rows[:known]) / known)
     rows /= np.where(spread > 1e-6 * spread.max(), spread, np.inf)
-    return View(unit(rows)[None])
+    for block in spans(len(rows), 256):  # in place, since the rows are large
+        rows[block] = unit(rows[block])
+    return View(rows[None])
 
 
 class Evidence:
@@ -45,12 +51,12 @@ class Evidence:
         """Whether an attacker on `view` can work with this much knowledge."""
         return hasattr(type(self), view)
 
-    @functools.cached_property
+    @property
     def templates(self) -> View:
         """Standardised and scaled to unit length (section 4.5)."""
         return _standardised(as_vectors(self.stored), self.known)
 
-    @functools.cached_property
+    @property
     def distances(self) -> View:
         """Squared distances between `templates`, for every trial and attribute."""
         rows = self.templates.copies[0]
@@ -82,9 +88,14 @@ class InformedEvidence(Evidence):
 
     def __init__(self, key: jax.Array, model: Model, embeddings: np.ndarray, known: int) -> None:
         self.model, self.faces = model, unit(embeddings)
-        self.probes, self.references = model.templates(embeddings, key, COPIES)
+        self.probes, stored = model.templates(embeddings, key)
+        self._protect = functools.partial(model.other_references, embeddings, key, self.probes)
         self._faces_from: dict[tuple[int, int], np.ndarray] = {}
-        super().__init__(self.references[0], known)
+        super().__init__(stored, known)
+
+    def references(self, copy: int) -> np.ndarray:
+        """One of the `COPIES` references of each face. Only the first, `stored`, is kept."""
+        return self._protect(copy) if copy else self.stored
 
     def offers(self, view: str) -> bool:
         if view == "unprotected":
@@ -110,7 +121,7 @@ class InformedEvidence(Evidence):
         coordinates = self._unshuffled(np.broadcast_to(mean, self.probes.shape))
         return self._principal(self._rebuilt([coordinates, *self._inverted]))
 
-    @functools.cached_property
+    @property
     def scores(self) -> View:
         """Minus the comparison score of each reference against the attacker's probes."""
         costs = np.empty((len(self.stored), self.known), np.float32)
@@ -140,7 +151,7 @@ class InformedEvidence(Evidence):
         """What the method's own inverse makes of every copy, if it has one."""
         if not self.model.has_inverse():
             return []
-        copies = [host.by_rows(self.model.invert, copy) for copy in self.references]
+        copies = [host.by_rows(self.model.invert, self.references(copy)) for copy in range(COPIES)]
         return [np.nan_to_num(np.stack(copies).astype(np.float32), posinf=0, neginf=0)]
 
     @functools.cached_property
@@ -160,13 +171,15 @@ class InformedEvidence(Evidence):
         return self._unshuffled(self.probes)
 
     def _unshuffled(self, guides: np.ndarray) -> np.ndarray:
-        arranged = [np.asarray(self.model.unshuffle(copy, guides)) for copy in self.references]
-        return self._coordinates if arranged[0] is self.stored else self._project(arranged)
+        def arranged(copy: int) -> np.ndarray:
+            return np.asarray(self.model.unshuffle(self.references(copy), guides))
 
-    def _project(self, copies: list[np.ndarray]) -> np.ndarray:
+        return self._coordinates if arranged(0) is self.stored else self._project(arranged)
+
+    def _project(self, references: Callable[[int], np.ndarray]) -> np.ndarray:
         mean, axes, _ = self._basis
-        out = np.empty((len(copies), len(self.stored), axes.shape[1]), np.float32)
+        out = np.empty((COPIES, len(self.stored), axes.shape[1]), np.float32)
         project = functools.partial(_projected, *jax.device_put((mean, axes)))
-        for copy, target in zip(copies, out, strict=True):
-            host.by_blocks(project, copy, target, 256)
+        for copy, target in enumerate(out):
+            host.by_blocks(project, references(copy), target, 256)
         return out

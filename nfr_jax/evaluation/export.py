@@ -36,7 +36,7 @@ def export_scores(
     if not 2 <= len(data) <= MAX_IMAGES:
         raise InputError(f"Scores are exported for 2 to {MAX_IMAGES:,} images, not {len(data):,}.")
     check_key(key)
-    probes, (references,) = model.templates(as_embeddings(data.embeddings, model.width), key)
+    probes, references = model.templates(as_embeddings(data.embeddings, model.width), key)
     person = np.unique(data.subjects, return_inverse=True)[1]
 
     def pairs() -> Iterator[tuple[np.ndarray, ...]]:

@@ -62,7 +62,7 @@ def linkage(
     secret, rebuilt = without_model(old.stored, new.stored), old.rebuilt(1)
     again = {"rebuilt": link(rebuilt, old.rebuilt(1, first=1))}
     return {
-        "one_model": without_model(old.stored, old.references[1]) | again,
+        "one_model": without_model(old.stored, old.references(1)) | again,
         "two_models": secret,
         "two_models_known": secret | {"rebuilt": link(rebuilt, new.rebuilt(1))},
     }

@@ -22,7 +22,7 @@ def all_scores(key: Key, model: Model, data: Dataset, secrets_kept: bool = False
 
     With `secrets_kept`, an impostor lacks the claimed person's secret and brings another.
     """
-    probes, (references,) = model.templates(data.embeddings, key)
+    probes, references = model.templates(data.embeddings, key)
     if not secrets_kept:
         return model.scores(probes, references)
     scores = all_scores(key, model.without_secrets(), data)

@@ -184,13 +184,16 @@ class Model:
         """The same training with other values of `late_options`, given the training data."""
         return dataclasses.replace(self, options={**self.options, **options}, calibration={})
 
-    def templates(
-        self, embeddings: np.ndarray, key: Key, copies: int = 1
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The probes of checked embeddings, and `copies` independent sets of references."""
-        keys = [key, *(substream(key, 4 + copy) for copy in range(1, copies))]
+    def templates(self, embeddings: np.ndarray, key: Key) -> tuple[np.ndarray, np.ndarray]:
+        """The probes and the references of checked embeddings, which are enlarged only once."""
         probes = self._host_probes(embeddings, substream(key, 2))
-        return probes, [self._host_references(embeddings, one, probes) for one in keys]
+        return probes, self._host_references(embeddings, key, probes)
+
+    def other_references(
+        self, embeddings: np.ndarray, key: Key, probes: np.ndarray, copy: int
+    ) -> np.ndarray:
+        """References that are independent of those of `templates`, and of every other `copy`."""
+        return self._host_references(embeddings, substream(key, 4 + copy), probes)
 
     def without_secrets(self) -> "Model":
         """What somebody can do with the model who lacks each person's own secret."""

@@ -22,6 +22,8 @@ from nfr_jax.model import host
 
 Key = jax.Array | None
 
+KEYED_ROWS = 64  # drawn per plain call: one shape is compiled, however many rows are asked for
+
 
 def check_key(key: Key) -> None:
     """Refuses what is not a JAX key, such as a bare seed."""
@@ -102,4 +104,7 @@ def _keyed(key: jax.Array, rows: slice, draw: Callable, *settings: int) -> Array
     count = rows.stop - rows.start
     if host.tracing():
         return _rows(key, rows.start, count, draw, settings)
-    return np.array(_rows(key, rows.start, host.padded_count(count), draw, settings))[:count]
+    starts = range(rows.start, max(rows.stop, rows.start + 1), KEYED_ROWS)
+    return np.concatenate([_rows(key, first, KEYED_ROWS, draw, settings) for first in starts])[
+        :count
+    ]

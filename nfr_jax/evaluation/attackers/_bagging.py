@@ -7,6 +7,17 @@ import numpy as np
 from nfr_jax.evaluation.attacker import Task
 
 MAX_BAGS = 8
+MAX_BAG_ROWS = 8192  # an SVM's kernel of this many rows takes half a gigabyte
+
+
+def bags(seed: int, labels: np.ndarray) -> np.ndarray:
+    """(bags, rows): samples with equally many rows per class, which together use most rows."""
+    rng = np.random.default_rng(seed)
+    classes, counts = np.unique(labels, return_counts=True)
+    each = min(counts.min(), MAX_BAG_ROWS // len(classes))
+    count = np.clip(round(counts.max() / each), 1 + (each < counts.min()), MAX_BAGS)
+    shuffled = [rng.permutation(np.flatnonzero(labels == kind)) for kind in classes]
+    return np.sort(np.hstack([np.resize(rows, (count, each)) for rows in shuffled]))
 
 
 def balanced_vote(task: Task, margins: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -19,10 +30,6 @@ def balanced_vote(task: Task, margins: Callable[[np.ndarray], np.ndarray]) -> np
         task: the attack.
         margins: fits on the given training rows, and returns its decision function on `task.test`.
     """
-    rng = np.random.default_rng(task.seed)
-    classes, counts = np.unique(task.labels, return_counts=True)
-    bags = min(round(counts.max() / counts.min()), MAX_BAGS)
-    shuffled = [rng.permutation(np.flatnonzero(task.labels == kind)) for kind in classes]
-    samples = np.hstack([np.resize(rows, (bags, counts.min())) for rows in shuffled])
-    total = np.sum([margins(np.sort(rows)) for rows in samples], axis=0)
+    classes = np.unique(task.labels)
+    total = np.sum([margins(rows) for rows in bags(task.seed, task.labels)], axis=0)
     return classes[total.argmax(1) if total.ndim > 1 else (total > 0).astype(int)]

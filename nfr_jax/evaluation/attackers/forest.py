@@ -5,6 +5,10 @@ from sklearn.ensemble import RandomForestClassifier
 
 from nfr_jax.evaluation.attacker import Attacker, Task
 from nfr_jax.evaluation.attackers._once import once_per_task
+from nfr_jax.parallel import spans
+
+SMALL_SAMPLE = 300  # rows
+TRIAL_TREES = 12
 
 
 def _coarse(rows: np.ndarray) -> np.ndarray:
@@ -18,34 +22,43 @@ def _coarse(rows: np.ndarray) -> np.ndarray:
 
 @once_per_task
 def _columns(task: Task) -> np.ndarray:
-    return np.asfortranarray(_coarse(task.train))  # a tree reads one feature at a time
+    columns = np.empty_like(task.train, order="F")  # a tree reads one feature at a time
+    for rows in spans(len(columns), 64):
+        columns[rows] = _coarse(task.train[rows])
+    return columns
 
 
-def _grow(
-    task: Task, trees: int, share: float, leaf: int, features: float
-) -> RandomForestClassifier:
+def _sample_size(task: Task) -> int:
+    """The rows that each tree draws: half of a class-balanced sample, or all of a small one.
+
+    Trees on half samples take half the time and differ more, so their vote is as accurate.
+    """
     _, counts = np.unique(task.labels, return_counts=True)
+    balanced = int(counts.min() * len(counts))
+    return max(balanced // 2, min(balanced, SMALL_SAMPLE))
+
+
+def _grow(task: Task, trees: int, leaf: int, features: float) -> RandomForestClassifier:
     width = task.train.shape[1]
     forest = RandomForestClassifier(
         trees,
         min_samples_leaf=leaf,
         max_features=int(np.clip(features * np.sqrt(width), 1, width)),
-        # Each tree draws a balanced sample; a larger one would only repeat the rarest class.
         class_weight="balanced",
-        max_samples=max(int(share * counts.min() * len(counts)), 2),
+        max_samples=_sample_size(task),
         random_state=task.seed,
     )
     return forest.fit(_columns(task), task.labels)
 
 
 def predict(task: Task, *, leaf: int = 3, features: float = 1.0) -> np.ndarray:
-    return _grow(task, 100, 1, leaf, features).predict(_coarse(task.test))
+    trees = 100 if _sample_size(task) > 2 * SMALL_SAMPLE else 150  # small trees are cheap
+    return _grow(task, trees, leaf, features).predict(_coarse(task.test))
 
 
 def out_of_bag(task: Task, *, leaf: int, features: float) -> np.ndarray:
     """Like scikit-learn's `oob_score`, which copies each tree's unseen rows and so is slower."""
-    # Half samples make a tree cheaper, and leave it more rows to vote on.
-    forest = _grow(task, 16, 0.5, leaf, features)
+    forest = _grow(task, TRIAL_TREES, leaf, features)
     votes = np.zeros((len(task.labels), len(forest.classes_)))
     for tree, seen in zip(forest.estimators_, forest.estimators_samples_, strict=True):
         shares = tree.predict_proba(_columns(task), check_input=False)

@@ -15,9 +15,10 @@ from nfr_jax.model import host
 
 HIDDEN = 192
 BATCH = 256
-DRAWS = 32  # times the labelled faces
+DRAWS = 16  # times the labelled faces
 STEPS_PER_CALL = 32  # fixed, as are the padded widths, so that few shapes are compiled
-OPTIMISER = optax.adam(4e-3)
+LEARNING_RATE = 8e-3  # at the first step; it falls to zero in a straight line
+OPTIMISER = optax.scale_by_adam()
 
 
 @jax.jit
@@ -27,14 +28,15 @@ def _logits(layers: Any, rows: Array) -> jax.Array:
 
 
 @jax.jit
-def _trained(state: Any, batches: tuple[Array, Array], decay: float) -> Any:
+def _trained(state: Any, batches: tuple[Array, Array, Array], decay: float) -> Any:
     def loss(layers: Any, rows: Array, labels: Array) -> jax.Array:
         fit = optax.softmax_cross_entropy_with_integer_labels(_logits(layers, rows), labels).mean()
         return fit + decay / (2 * BATCH) * sum(jnp.sum(kernel**2) for kernel, _ in layers)
 
     def step(state: Any, batch: Any) -> Any:
-        updates, moments = OPTIMISER.update(jax.grad(loss)(state[0], *batch), state[1])
-        return (optax.apply_updates(state[0], updates), moments), None
+        (layers, moments), (rows, labels, rate) = state, batch
+        directions, moments = OPTIMISER.update(jax.grad(loss)(layers, rows, labels), moments)
+        return (optax.tree.add_scale(layers, -rate, directions), moments), None
 
     return jax.lax.scan(step, state, batches)[0]
 
@@ -56,9 +58,11 @@ def predict(task: Task, *, whiten: float = 1.0, decay: float = 0.3) -> np.ndarra
         _layer(rng, HIDDEN, host.padded_count(len(classes))),
     )
     state, shape = (layers, jax.jit(OPTIMISER.init)(layers)), (STEPS_PER_CALL, BATCH)
-    for _ in range(max(1, round(DRAWS * len(labels) / np.prod(shape)))):
+    calls = max(1, round(DRAWS * len(labels) / np.prod(shape)))
+    schedule = np.linspace(LEARNING_RATE, 0, calls * STEPS_PER_CALL, False, dtype=np.float32)
+    for rates in np.split(schedule, calls):
         rows = rng.choice(len(labels), shape, p=weights / weights.sum())
-        batches = copies[rng.integers(len(copies), size=shape), rows], labels[rows]
+        batches = copies[rng.integers(len(copies), size=shape), rows], labels[rows], rates
         state = _trained(state, batches, decay)
     return classes[np.asarray(_logits(state[0], test))[: len(task.test), : len(classes)].argmax(1)]
 

@@ -1,71 +1,96 @@
 """Support vector machines with an RBF kernel, on shared distances."""
 
-import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 from sklearn.svm import SVC, SVR
 
-from nfr_jax.evaluation.attacker import Attacker, Task, submatrix
-from nfr_jax.evaluation.attackers._bagging import balanced_vote
+from nfr_jax.evaluation.attacker import Attacker, Task
+from nfr_jax.evaluation.attackers._bagging import bags, balanced_vote
 from nfr_jax.evaluation.attackers._whitening import VIEWS, whitened
 from nfr_jax.evaluation.linear import squared_distances
+from nfr_jax.parallel import spans
+
+# From a bag of training rows to the squared distances of the training and of the test rows, and
+# the places in those of the bag's rows.
+Distances = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
-def _kernel(distances: np.ndarray, gamma: float) -> np.ndarray:
-    """Overwrites `distances`, which are large."""
-    distances *= np.float32(-gamma)
-    return np.exp(distances, out=distances)
+def _given(task: Task) -> Distances:
+    return lambda bag: (task.train, task.test, bag)
 
 
-def _margins(
-    train: np.ndarray, labels: np.ndarray, test: np.ndarray, cost: float, gamma: float
+def _between_axes(task: Task, whiten: float) -> Distances:
+    task = whitened(task, whiten)
+
+    def distances(bag: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        found = squared_distances(np.vstack([task.train[bag], task.test]), len(bag))
+        return found[: len(bag)], found[len(bag) :], np.arange(len(bag))
+
+    return distances
+
+
+def _kernel(distances: np.ndarray, columns: np.ndarray, gamma: float) -> np.ndarray:
+    """exp(-gamma * distance) in the given columns."""
+    values = distances.take(columns, 1)
+    values *= np.float32(-gamma)
+    return np.exp(values, out=values)
+
+
+def _outputs(
+    machine: SVC | SVR, labels: np.ndarray, distances: tuple[np.ndarray, ...], gamma: float
 ) -> np.ndarray:
-    machine = SVC(C=cost, kernel="precomputed").fit(_kernel(train, gamma), labels)
-    if len(machine.classes_) > 2:
-        return machine.decision_function(_kernel(test, gamma))
-    # The same as decision_function, as one product.
-    support = _kernel(test.take(machine.support_, 1), gamma)
-    return support @ machine.dual_coef_[0].astype(np.float32) + machine.intercept_
+    """Fits `machine` on one bag, and returns its margins or estimates for the test rows."""
+    train, test, bag = distances
+    kernel = np.empty((len(bag), len(bag)))  # libsvm takes float64, and would otherwise copy
+    for rows in spans(len(bag), 64):
+        kernel[rows] = _kernel(train[bag[rows]], bag, gamma)
+    machine.fit(kernel, labels)
+    del kernel
+
+    def block(rows: slice) -> np.ndarray:
+        if len(machine.dual_coef_) > 1:  # more than two classes
+            return machine.decision_function(_kernel(test[rows], bag, gamma))
+        # What decision_function or predict would give, as one product.
+        support = _kernel(test[rows], bag[machine.support_], gamma)
+        return support @ machine.dual_coef_[0].astype(np.float32) + machine.intercept_
+
+    return np.concatenate([block(rows) for rows in spans(len(test), 512)])
+
+
+def _classify(task: Task, distances: Distances, cost: float, gamma: float) -> np.ndarray:
+    machine = SVC(C=cost, kernel="precomputed")
+    return balanced_vote(
+        task, lambda bag: _outputs(machine, task.labels[bag], distances(bag), gamma)
+    )
+
+
+def _estimate(task: Task, distances: Distances, cost: float, gamma: float) -> np.ndarray:
+    centre, spread = np.median(task.labels), task.labels.std() or 1
+    machine, values = SVR(C=cost, kernel="precomputed"), (task.labels - centre) / spread
+    samples = bags(task.seed, np.zeros(len(values)))
+    estimates = [_outputs(machine, values[bag], distances(bag), gamma) for bag in samples]
+    return centre + spread * np.mean(estimates, axis=0)
 
 
 def on_distances(task: Task, *, cost: float = 3.0, gamma: float = 0.5) -> np.ndarray:
-    def margins(rows: np.ndarray) -> np.ndarray:
-        train, test = submatrix(task.train, rows, rows), task.test.take(rows, 1)
-        return _margins(train, task.labels[rows], test, cost, gamma)
-
-    return balanced_vote(task, margins)
+    return _classify(task, _given(task), cost, gamma)
 
 
 def on_axes(
     task: Task, *, cost: float = 1.0, gamma: float = 1.0, whiten: float = 0.5
 ) -> np.ndarray:
-    task = whitened(task, whiten)
-
-    def margins(rows: np.ndarray) -> np.ndarray:
-        train, test = _distances(task.train[rows], task.test)
-        return _margins(train, task.labels[rows], test, cost, gamma)
-
-    return balanced_vote(task, margins)
+    return _classify(task, _between_axes(task, whiten), cost, gamma)
 
 
 def regress_on_distances(task: Task, *, cost: float = 3.0, gamma: float = 0.5) -> np.ndarray:
-    centre, spread = np.median(task.labels), task.labels.std() or 1
-    machine = SVR(C=cost, kernel="precomputed")
-    machine.fit(_kernel(task.train.copy(), gamma), (task.labels - centre) / spread)
-    return centre + spread * machine.predict(_kernel(task.test.copy(), gamma))
+    return _estimate(task, _given(task), cost, gamma)
 
 
 def regress_on_axes(
     task: Task, *, cost: float = 1.0, gamma: float = 1.0, whiten: float = 0.5
 ) -> np.ndarray:
-    task = whitened(task, whiten)
-    train, test = _distances(task.train, task.test)
-    pairwise = dataclasses.replace(task, train=train, test=test)
-    return regress_on_distances(pairwise, cost=cost, gamma=gamma)
-
-
-def _distances(train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
-    return np.split(squared_distances(np.vstack([train, test]), len(train)), [len(train)])
+    return _estimate(task, _between_axes(task, whiten), cost, gamma)
 
 
 DISTANCE_SPACE = {"cost": (0.1, 300.0, "log-uniform"), "gamma": (0.02, 5.0, "log-uniform")}
