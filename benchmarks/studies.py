@@ -19,9 +19,9 @@ EQUALISERS = {
 }
 SMALL = {"own.people": 50, "own.least_photos": 3, "own.most_photos": 4} | NO_LINKAGE
 ASIDE = {"protocol": "set_aside"} | NO_LINKAGE
-# One setting of each rival, where the compare config has several.
-RIVALS = {
-    "methods": "nfr,nfr_eq_strict,csn,esn,pe_miu,ive,leace,pfrnet,polyprotect",
+# Every method at one setting of its dial, and then most of them at others.
+ALL_METHODS = EQUALISERS | {
+    "methods": "nfr,nfr_eq,nfr_eq_strict,nfr_learned,csn,esn,pe_miu,ive,leace,pfrnet,polyprotect",
     "grid.nfr.bins": 3,
     "grid.nfr_eq_strict.bins": 3,
     "grid.csn.theta": 0.9,
@@ -29,6 +29,14 @@ RIVALS = {
     "grid.pe_miu.block": 16,
     "grid.ive.share": 0.5,
     "grid.pfrnet.weight": 10.0,
+}
+DIALS = NO_LINKAGE | {
+    "methods": "nfr_learned,csn,esn,ive,pfrnet",
+    "grid.nfr_learned.privacy": "0.5,2.0",
+    "grid.csn.theta": 0.7,
+    "grid.esn.radius": 1.0,
+    "grid.ive.share": 0.875,
+    "grid.pfrnet.weight": 1.0,
 }
 
 
@@ -38,22 +46,21 @@ def studies(folder):
     found["simulation"] = "simulate", {}
     for model in ("dlib", "arcface"):
         lfw, utk = (folder / f"{name}_{model}128.npz" for name in ("lfw", "utkface"))
-        on_lfw = {"data.path": lfw, "population.path": utk} | EQUALISERS
+        on_lfw = {"data.path": lfw, "population.path": utk}
         on_utk = on_lfw | {"data.path": utk, "train.path": lfw, "data.identities": False}
         on_utk |= {"data.age_edges": "13,25,35,50,65", "data.note": ""}
         pairs = {"protocol": "pairs", "data.pairs": folder / "lfw/pairs.txt", "methods": "none"}
         pairs |= {"attack.attackers": "naive", "attack.trials": 1, "data.attributes": "gender"}
         keys = {
-            model: on_lfw,
-            f"{model}_aside": on_lfw | ASIDE,
-            f"{model}_utkface": on_utk | ASIDE,
+            model: on_lfw | ALL_METHODS | {"linkage": model == "dlib"},
+            f"{model}_dials": on_lfw | DIALS,
+            f"{model}_aside": on_lfw | EQUALISERS | ASIDE,
+            f"{model}_utkface": on_utk | ALL_METHODS | ASIDE,
             f"{model}_pairs": {"data.path": lfw} | pairs | NO_LINKAGE,
         }
         if model == "dlib":
-            dial = {"methods": "nfr_learned", "grid.nfr_learned.privacy": "0.5,2.0,4.0"}
-            keys |= {"dlib_small": on_lfw | SMALL, "dlib_small_aside": on_lfw | SMALL | ASIDE}
-            keys |= {"dlib_dial": on_lfw | dial | ASIDE}
-            keys |= {"dlib_rivals": on_lfw | RIVALS | ASIDE}
+            small = on_lfw | EQUALISERS | SMALL
+            keys |= {"dlib_small": small, "dlib_small_aside": small | ASIDE}
         found |= {name: ("compare", settings) for name, settings in keys.items()}
     return found
 

@@ -4,7 +4,6 @@ Here `people` holds each row's person number, counted from zero.
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
 MAX_IMAGES = 10  # that fitting uses of one person
 IMAGE_CORRELATION = 0.4  # between two images of one person
@@ -23,6 +22,8 @@ def mean_weights(people: np.ndarray) -> np.ndarray:
 
 def person_sums(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
     """The sum of each person's rows."""
+    from scipy.sparse import csr_array  # slow to import, and only fitting needs it
+
     return csr_array((np.ones(len(rows), rows.dtype), (people, np.arange(len(rows))))) @ rows
 
 

@@ -18,7 +18,8 @@ from nfr_jax.errors import InputError, unknown
 EPSILON = 1e-3
 ADADELTA = {"rho": 0.95, "eps": 1e-7}
 MOMENTUM = 0.9  # Keras' 0.99 does not settle in the few hundred steps of a small data set
-WIDE = {"xla_cpu_prefer_vector_width": 512}  # where the processor has such vectors
+# Wide vectors where the processor has them. LLVM's higher levels compile slower, and run no faster.
+COMPILER = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
 MAX_WIDTH = 16_384
 
 
@@ -55,15 +56,13 @@ class Recipe:
             raise InputError("dropout must be from 0 to below 1, and learning_rate above 0.")
 
 
-def _dropout(key: jax.Array, units: jax.Array, rate: float) -> jax.Array:
-    rows, width = units.shape
-    if rate == 0.5:  # one random bit per unit will do, where `bernoulli` draws 32
-        words = jax.random.bits(key, (-(-rows // 32), 1, width), jnp.uint32)
-        bits = (words >> jnp.arange(32, dtype=jnp.uint32)[:, None]) & 1
-        keep = bits.reshape(-1, width)[:rows]
-    else:
-        keep = jax.random.bernoulli(key, 1.0 - rate, units.shape)
-    return units * (keep / (1 - rate))
+def _kept(key: jax.Array, rows: int, width: int, rate: float) -> jax.Array:
+    """(rows, width): 1 for each unit that dropout keeps, and 0 for the others."""
+    if rate != 0.5:
+        return jax.random.bernoulli(key, 1.0 - rate, (rows, width))
+    # One random bit per unit will do, where `bernoulli` draws 32.
+    words = jax.random.bits(key, (-(-rows // 32), 1, width), jnp.uint32)
+    return ((words >> jnp.arange(32, dtype=jnp.uint32)[:, None]) & 1).reshape(-1, width)[:rows]
 
 
 class Classifier(nnx.Module):
@@ -89,8 +88,12 @@ class Classifier(nnx.Module):
     def __call__(self, key: jax.Array, units: jax.Array) -> jax.Array:
         """The logits of the training identities."""
 
+        # One draw serves all layers, since each draw is slow to compile.
+        ends = np.cumsum([norm.num_features for norm in self.norms])
+        kept = jnp.split(_kept(key, len(units), ends[-1], self.dropout), ends[:-1], axis=1)
+
         def regularise(layer: int, units: jax.Array) -> jax.Array:
-            return _dropout(jax.random.fold_in(key, layer), self.norms[layer](units), self.dropout)
+            return self.norms[layer](units) * (kept[layer] / (1 - self.dropout))
 
         return self.head(self.enlargement(units, regularise))
 
@@ -133,7 +136,7 @@ def _step(graph: Any, recipe: Recipe, state: Any, inputs: Any) -> Any:
     return (optax.apply_updates(weights, updates), statistics, moments), loss
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=WIDE)
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=COMPILER)
 def _epoch(graph: Any, recipe: Recipe, state: Any, batches: Any) -> Any:
     """A whole epoch is one call, since each call pays to set up its scratch memory."""
     return jax.lax.scan(functools.partial(_step, graph, recipe), state, batches)
@@ -147,7 +150,9 @@ def train(
     network = Classifier(rng, sizes, recipe.dropout)
     graph = nnx.graphdef(network)
     weights, statistics = nnx.state(network, nnx.Param), nnx.state(network, nnx.BatchStat)
-    state, losses = (weights, statistics, jax.jit(_optimiser(recipe).init)(weights)), []
+    shapes = jax.eval_shape(_optimiser(recipe).init, weights)
+    moments = jax.tree.map(lambda like: jax.device_put(np.zeros(like.shape, like.dtype)), shapes)
+    state, losses = (weights, statistics, moments), []
     size = min(recipe.batch_size, len(inputs))
     for _ in range(recipe.epochs):
         # The last batch is filled from the first, so that every step has one shape.

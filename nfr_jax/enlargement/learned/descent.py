@@ -11,7 +11,7 @@ from flax import nnx
 from nfr_jax.enlargement.learned import losses
 from nfr_jax.enlargement.learned.losses import Batch, Material
 from nfr_jax.enlargement.learned.modules import Gate, GatedEqualiser
-from nfr_jax.enlargement.network_training import WIDE
+from nfr_jax.enlargement.network_training import COMPILER
 
 GATE_RATE = 1e-2
 GATE_DECAY = 0.1
@@ -23,7 +23,7 @@ FORGETTING = 0.15  # the weight of the newest batch in the running leak averages
 Arrays = dict[str, Any]
 
 
-@functools.partial(jax.jit, compiler_options=WIDE)
+@functools.partial(jax.jit, compiler_options=COMPILER)
 def train_gate(start: Arrays, material: Material, batches: Batch) -> Arrays:
     """Trains the gate to predict the cell of sampled faces, and returns its weights."""
     graph, weights = nnx.split(Gate(start))
@@ -46,7 +46,7 @@ def train_gate(start: Arrays, material: Material, batches: Batch) -> Arrays:
     return nnx.to_pure_dict(weights)
 
 
-@functools.partial(jax.jit, compiler_options=WIDE)
+@functools.partial(jax.jit, compiler_options=COMPILER)
 def train_maps(
     start: Arrays, material: Material, batches: Batch, leak_weight: float
 ) -> tuple[Arrays, jax.Array]:
