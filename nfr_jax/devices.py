@@ -1,10 +1,12 @@
-"""Chooses the kind of device that JAX computes on."""
+"""Chooses the kind of device that JAX computes on, and how large functions are compiled for it."""
 
 import jax
 
 from nfr_jax.errors import InputError, unknown
 
 PLATFORMS = ("cpu", "gpu", "tpu")
+# Wide vectors where the processor has them. LLVM's higher levels compile slower, and run no faster.
+COMPILER = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
 
 
 def select_platform(name: str) -> None:

@@ -26,7 +26,8 @@ class FaceGenerator:
     Attributes:
         shares: (groups,), summing to one.
         means: (groups, d).
-        between: (groups, d, d), which turns standard normal draws into identities.
+        between: (groups, d, d), which turns standard normal draws into identities. It is
+            (1, d, d) if all groups share it.
         within: (d, d), which turns them into a face's offset from its identity.
         quality: the standard deviation of the log of that offset's scale, which varies per face.
         traits: each attribute's name, and its label for each group.
@@ -45,12 +46,10 @@ class FaceGenerator:
         """Identities of the given groups, from (n, d) standard normal draws."""
         xp = normals.__array_namespace__()
         means, between = (xp.asarray(array, xp.float32) for array in (self.means, self.between))
-        centres = xp.zeros_like(normals)
-        for group in range(len(means)):
-            centres = xp.where(
-                groups[:, None] == group, means[group] + normals @ between[group], centres
-            )
-        return centres
+        offsets = normals @ between[0]
+        for group in range(1, len(between)):
+            offsets = xp.where(groups[:, None] == group, normals @ between[group], offsets)
+        return means[groups] + offsets
 
     def faces(self, centres: Array, qualities: Array, normals: Array) -> Array:
         """One face per identity in `centres`, from (n, 1) and (n, d) standard normal draws."""
@@ -89,7 +88,7 @@ def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> F
     return FaceGenerator(
         shares=np.array([np.prod([share for _, share, _ in group]) for group in groups]),
         means=np.array([sum(offset for _, _, offset in group) for group in groups]),
-        between=np.broadcast_to(between, (len(groups), width, width)),
+        between=between[None],
         within=noise / np.sqrt(width) * np.eye(width),
         quality=0.2,
         traits=tuple((name, tuple(g[at][0] for g in groups)) for at, name in enumerate(TRAITS)),

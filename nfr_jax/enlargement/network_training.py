@@ -11,6 +11,7 @@ import numpy as np
 import optax
 from flax import nnx
 
+from nfr_jax.devices import COMPILER
 from nfr_jax.enlargement.network import Enlargement, dense
 from nfr_jax.errors import InputError, unknown
 
@@ -18,8 +19,6 @@ from nfr_jax.errors import InputError, unknown
 EPSILON = 1e-3
 ADADELTA = {"rho": 0.95, "eps": 1e-7}
 MOMENTUM = 0.9  # Keras' 0.99 does not settle in the few hundred steps of a small data set
-# Wide vectors where the processor has them. LLVM's higher levels compile slower, and run no faster.
-COMPILER = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
 MAX_WIDTH = 16_384
 
 

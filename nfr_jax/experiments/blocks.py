@@ -11,8 +11,10 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
 from nfr_jax.core.templates import Array
-from nfr_jax.experiments.crowd import Crowd
+from nfr_jax.devices import COMPILER
+from nfr_jax.experiments.crowd import ENROLLED_PHOTO, LIVE_PHOTO, Crowd
 from nfr_jax.matching import accelerator, product
+from nfr_jax.model import host
 from nfr_jax.parallel import spans, thread_map
 
 BLOCK = 16_384  # people
@@ -30,10 +32,20 @@ class Totals(NamedTuple):
 # From the people of a block, and whether their templates are negated.
 Step = Callable[[range, bool], Totals]
 
+_drawn = jax.jit(Crowd.stored, compiler_options=COMPILER)  # for probes and references alike
+
 
 def block_size(probes: int) -> int:
     """People per block. It depends on nothing else, so that any devices give the same result."""
     return min(BLOCK, MAX_STEP_PAIRS // probes)
+
+
+def live_probes(crowd: Crowd, subjects: np.ndarray) -> np.ndarray:
+    """The positive template of a new photo of each of `subjects`."""
+    probes = np.empty((len(subjects), crowd.model.layout.length), np.uint8)
+    placed = jax.device_put(crowd)
+    host.by_blocks(lambda rows: _drawn(placed, rows, False, LIVE_PHOTO), subjects, probes, CPU_ROWS)
+    return probes
 
 
 def on_accelerator(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> Step:
@@ -86,7 +98,7 @@ def on_cpu(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> Step:
         numbers, packed = np.array(people, np.int32), layout.empty(len(people))
 
         def fill(rows: slice) -> None:
-            drawn = placed.stored(np.resize(numbers[rows], CPU_ROWS), negated)
+            drawn = _drawn(placed, np.resize(numbers[rows], CPU_ROWS), negated, ENROLLED_PHOTO)
             packed[rows] = layout.pack(np.asarray(drawn)[: rows.stop - rows.start])
 
         thread_map(fill, spans(len(people), CPU_ROWS))

@@ -26,10 +26,10 @@ class Crowd:
     generator: FaceGenerator
     model: NegativeModel
 
-    @functools.partial(jax.jit, static_argnames="photo")
-    def positives(self, numbers: Array, photo: int = ENROLLED_PHOTO) -> jax.Array:
+    @jax.jit
+    def positives(self, numbers: Array, photo: Array = ENROLLED_PHOTO) -> jax.Array:
         """The positive template of one photo of each person."""
-        identity, offset = (self._normals(numbers, purpose) for purpose in (IDENTITY, photo))
+        identity, offset = jax.vmap(self._normals, (None, 0))(numbers, jnp.array([IDENTITY, photo]))
         chances = jax.scipy.special.ndtr(identity[:, :1])
         groups = jnp.sum(chances > jnp.cumsum(self.generator.shares)[:-1], axis=1)
         with jax.default_matmul_precision("highest"):
@@ -38,18 +38,18 @@ class Crowd:
         return self.model.probe(faces, self.key)
 
     @jax.jit
-    def stored(self, numbers: Array, negated: Array) -> jax.Array:
+    def stored(self, numbers: Array, negated: Array, photo: Array = ENROLLED_PHOTO) -> jax.Array:
         """Each person's reference or, if not `negated`, the positive template behind it."""
-        layout, positives = self.model.layout, self.positives(numbers)
+        layout, positives = self.model.layout, self.positives(numbers, photo)
         draw = functools.partial(templates.keyed_draws, length=layout.length, bins=layout.bins)
         negatives = templates.negate(positives, jax.vmap(draw)(self._keys(numbers, NEGATION)))
         return jnp.where(negated, negatives, positives)
 
-    def _keys(self, numbers: Array, purpose: int) -> jax.Array:
+    def _keys(self, numbers: Array, purpose: Array) -> jax.Array:
         return jax.vmap(jax.random.fold_in, (None, 0))(
             jax.random.fold_in(self.key, purpose), numbers
         )
 
-    def _normals(self, numbers: Array, purpose: int) -> jax.Array:
+    def _normals(self, numbers: Array, purpose: Array) -> jax.Array:
         draw = functools.partial(jax.random.normal, shape=(1 + len(self.generator.within),))
         return jax.vmap(draw)(self._keys(numbers, purpose))

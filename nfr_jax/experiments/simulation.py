@@ -22,10 +22,9 @@ from nfr_jax.errors import InputError
 from nfr_jax.evaluation import identification
 from nfr_jax.experiments import blocks, hosts, provenance
 from nfr_jax.experiments.config import chosen_options
-from nfr_jax.experiments.crowd import LIVE_PHOTO, Crowd
+from nfr_jax.experiments.crowd import Crowd
 from nfr_jax.experiments.results import SimulatedModel, SimulationResults
 from nfr_jax.experiments.stages import derived_key, derived_rng, derived_seed
-from nfr_jax.model import host
 from nfr_jax.model.registry import find_method
 from nfr_jax.model.training import fit_dataset
 
@@ -123,8 +122,7 @@ def _stream(config: ConfigDict, crowd: Crowd, sizes: list[int]) -> Tally:
     """This process's share of the blocks."""
     enrolled, length = sizes[0], crowd.model.layout.length
     subjects = np.append(np.arange(enrolled), MAX_IDENTITIES + np.arange(enrolled)).astype(np.int32)
-    probes = np.empty((len(subjects), length), np.uint8)
-    host.by_blocks(lambda numbers: crowd.positives(numbers, LIVE_PHOTO), subjects, probes, 256)
+    probes = blocks.live_probes(crowd, subjects)
     kernel = blocks.on_cpu if jax.default_backend() == "cpu" else blocks.on_accelerator
     step = kernel(crowd, probes, subjects)
     tally = Tally(

@@ -30,8 +30,8 @@ def _compile(function: Callable) -> Any:
         return numba.njit(nogil=True)(function)
 
 
-def _totals(builder: ir.IRBuilder, sums: list[ir.Value]) -> ir.Value:
-    """One vector whose lane i is the total of `sums[i]`."""
+def _joined(builder: ir.IRBuilder, sums: list[ir.Value]) -> ir.Value:
+    """One vector whose lanes add up neighbouring lanes of `sums`: of sixteen, one lane for each."""
     halves = [ir.Constant(_LANES, list(range(start, 2 * _LANES.count, 2))) for start in (0, 1)]
     vectors = [builder.bitcast(vector, _LANES) for vector in sums]
     while len(vectors) > 1:
@@ -57,14 +57,21 @@ def _tile(_: Any, out: Any, probes: Any, references: Any, planes: Any, vectors: 
             pointers = (builder.inttoptr(start, _WORDS.as_pointer()) for start in starts)
             return [builder.load(builder.gep(pointer, [index]), align=1) for pointer in pointers]
 
-        sums = [cgutils.alloca_once_value(builder, _WORDS(None)) for _ in range(TILE * TILE)]
-        with cgutils.for_range(builder, args[4]) as loop:
-            rows, columns = ([load(address, loop.index) for address in side] for side in addresses)
-            for cell, total in enumerate(sums):
-                planes = map(builder.xor, rows[cell // TILE], columns[cell % TILE])
-                count = builder.call(popcount, [functools.reduce(builder.or_, planes)])
-                builder.store(builder.add(builder.load(total), count), total)
-        totals = _totals(builder, [builder.load(total) for total in sums])
+        def counted(some_rows: list[ir.Value]) -> ir.Value:
+            sums = [cgutils.alloca_once_value(builder, _WORDS(None)) for _ in some_rows * TILE]
+            with cgutils.for_range(builder, args[4]) as loop:
+                rows, columns = (
+                    [load(address, loop.index) for address in side]
+                    for side in (some_rows, addresses[1])
+                )
+                for cell, total in enumerate(sums):
+                    planes = map(builder.xor, rows[cell // TILE], columns[cell % TILE])
+                    count = builder.call(popcount, [functools.reduce(builder.or_, planes)])
+                    builder.store(builder.add(builder.load(total), count), total)
+            return _joined(builder, [builder.load(total) for total in sums])
+
+        # Two probes at a time: the sums and inputs of all four would not fit the 32 registers.
+        totals = _joined(builder, [counted(addresses[0][:2]), counted(addresses[0][2:])])
         builder.store(totals, builder.inttoptr(args[0], _LANES.as_pointer()), align=1)
 
     return numba.void(out, probes, references, planes, vectors), generate

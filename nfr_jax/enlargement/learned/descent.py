@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 
+from nfr_jax.devices import COMPILER
 from nfr_jax.enlargement.learned import losses
 from nfr_jax.enlargement.learned.losses import Batch, Material
 from nfr_jax.enlargement.learned.modules import Gate, GatedEqualiser
-from nfr_jax.enlargement.network_training import COMPILER
 
 GATE_RATE = 1e-2
 GATE_DECAY = 0.1
