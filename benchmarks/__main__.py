@@ -18,6 +18,7 @@ NAMES = (
     "reading",
     "photos",
     "commands",
+    "verbs",
     "gpu",
 )
 

@@ -15,6 +15,7 @@ PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
+BARE = "a script that starts JAX"
 KILOBYTE = 1 if sys.platform == "darwin" else 1024
 
 
@@ -29,10 +30,13 @@ def within_limits(case, *args, most_seconds=None):
         yield Result(case, elapsed, "the limit", most_seconds, 1)
 
 
+def jax_start():
+    return seconds(call(sys.executable, "-c", "import jax.numpy as n; n.ones(2) + 1"))
+
+
 def run():
-    jax = seconds(call(sys.executable, "-c", "import jax.numpy as n; n.ones(2) + 1"))
-    bare = "a script that starts JAX"
-    yield Result("nfr --help", seconds(call(*NFR, "--help")), bare, jax, 2)
+    jax = jax_start()
+    yield Result("nfr --help", seconds(call(*NFR, "--help")), BARE, jax, 2)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_embeddings("train.npz", faces(1000, 4))
         write_embeddings("public.npz", faces(5000, seed=2))
@@ -50,6 +54,6 @@ def run():
                 call(*NFR, "verify", *files, "--input=one.npz", "--subject=7")
             )
         small, large = verifying.values()
-        yield Result("verify in 1,000", small, bare, jax)
+        yield Result("verify in 1,000", small, BARE, jax)
         yield Result("verify in 1,000,000", large, "verify in 1,000", small, 0.9)
-        yield Result("list 1,000", seconds(call(*NFR, "list", "--gallery=1000.db")), bare, jax, 2)
+        yield Result("list 1,000", seconds(call(*NFR, "list", "--gallery=1000.db")), BARE, jax, 2)
