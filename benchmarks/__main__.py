@@ -6,6 +6,7 @@ import sys
 
 from tabulate import tabulate
 
+from benchmarks.measure import HEADER, save
 from nfr_jax.experiments.provenance import device
 from nfr_jax.parallel import cores
 
@@ -21,33 +22,24 @@ NAMES = (
     "verbs",
     "gpu",
 )
+SLOW = ("release", "memory")  # these run only when named
 
 
 def main(names):
-    if unknown := set(names) - set(NAMES):
-        sys.exit(f"No benchmark called {min(unknown)}. Choose from: {', '.join(NAMES)}.")
+    if unknown := set(names) - {*NAMES, *SLOW}:
+        sys.exit(f"No benchmark called {min(unknown)}. Choose from: {', '.join(NAMES + SLOW)}.")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU
-    rows, missed = [], False
+    everything = []
     for name in names:
+        results = []
         for result in importlib.import_module(f"benchmarks.{name}").run():
-            short = result.target is not None and result.ratio < result.target
-            target = "" if result.target is None else f"{result.target:g}{' MISSED' * short}"
-            ours, theirs = (f"{cost:.4g} {result.unit}" for cost in (result.ours, result.theirs))
-            rows.append(
-                [result.case, ours, result.peer, theirs, f"{result.ratio:.2f}", target, result.note]
-            )
-            print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)
-            missed |= short
-    print(f"Synthetic data but for the photos, {cores()} cores, {device()}.\n")
-    print(
-        tabulate(
-            rows,
-            ["Case", "Ours", "Peer", "Theirs", "Ratio", "Target", "Note"],
-            "github",
-            disable_numparse=True,
-        )
-    )
-    return int(missed)
+            print(*result.cells, sep=" | ", file=sys.stderr, flush=True)
+            results.append(result)
+        save(name, results)
+        everything += results
+    print(f"Synthetic data but for the photos and LFW, {cores()} cores, {device()}.\n")
+    print(tabulate([one.cells for one in everything], HEADER, "github", disable_numparse=True))
+    return int(any(result.missed for result in everything))
 
 
 if __name__ == "__main__":

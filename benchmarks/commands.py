@@ -23,8 +23,8 @@ def call(*command):
     return lambda: subprocess.run(command, check=True, capture_output=True).stdout
 
 
-def within_limits(case, *args, most_seconds=None):
-    elapsed, peak = timed(call(sys.executable, "-c", PEAK, *NFR, *args))
+def within_limits(case, *args, most_seconds=None, program=NFR):
+    elapsed, peak = timed(call(sys.executable, "-c", PEAK, *program, *args))
     yield Result(case, int(peak) * KILOBYTE / 1e9, "the limit", 4, 1, f"{elapsed:.1f} s", "GB")
     if most_seconds:
         yield Result(case, elapsed, "the limit", most_seconds, 1)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import nfr_jax
-from benchmarks.studies import RUNS
+from benchmarks.measure import RUNS
 from nfr_jax import metrics
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.people import photo_counts, photo_numbers, sample_rows

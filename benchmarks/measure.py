@@ -1,7 +1,9 @@
 """Timing, and the form of a result."""
 
 import dataclasses
+import json
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +11,8 @@ import nfr_jax
 from nfr_jax.data import generated
 
 LENGTH = 4096
+RUNS = Path(__file__).parents[1] / "runs/docs"
+HEADER = ["case", "ours", "peer", "theirs", "ratio", "target", "note"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +30,29 @@ class Result:
     @property
     def ratio(self):
         return self.theirs / self.ours
+
+    @property
+    def missed(self):
+        return self.target is not None and self.ratio < self.target
+
+    @property
+    def cells(self):
+        """A row of a table under `HEADER`."""
+        target = "" if self.target is None else f"{self.target:g}{' (missed)' * self.missed}"
+        ours, theirs = (f"{cost:.4g} {self.unit}" for cost in (self.ours, self.theirs))
+        return [self.case, ours, self.peer, theirs, f"{self.ratio:.2f}", target, self.note]
+
+
+def save(name, results):
+    """Keeps a benchmark's results for `benchmarks.tables`."""
+    (RUNS / "benchmarks").mkdir(parents=True, exist_ok=True)
+    (RUNS / "benchmarks" / f"{name}.json").write_text(json.dumps(list(map(vars, results))))
+
+
+def load(name):
+    """What `save` kept."""
+    saved = json.loads((RUNS / "benchmarks" / f"{name}.json").read_text())
+    return [Result(**fields) for fields in saved]
 
 
 def timed(function):

@@ -8,9 +8,9 @@ FOLDER holds lfw_dlib128.npz, lfw_arcface128.npz, the same two for utkface, and 
 import sys
 from pathlib import Path
 
+from benchmarks.measure import RUNS
 from nfr_jax.cli.main import main
 
-RUNS = Path("runs/docs")
 NO_LINKAGE = {"linkage": False}
 EQUALISERS = {
     "methods": "nfr_eq,nfr_learned",
@@ -53,12 +53,12 @@ def studies(folder):
         pairs |= {"attack.attackers": "naive", "attack.trials": 1, "data.attributes": "gender"}
         keys = {
             model: on_lfw | ALL_METHODS | {"linkage": model == "dlib"},
-            f"{model}_dials": on_lfw | DIALS,
             f"{model}_aside": on_lfw | EQUALISERS | ASIDE,
             f"{model}_utkface": on_utk | ALL_METHODS | ASIDE,
             f"{model}_pairs": {"data.path": lfw} | pairs | NO_LINKAGE,
         }
         if model == "dlib":
+            keys |= {"dlib_dials": on_lfw | DIALS}
             small = on_lfw | EQUALISERS | SMALL
             keys |= {"dlib_small": small, "dlib_small_aside": small | ASIDE}
         found |= {name: ("compare", settings) for name, settings in keys.items()}

@@ -14,7 +14,7 @@ import matplotlib
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks.studies import RUNS
+from benchmarks.measure import HEADER, RUNS, load
 from nfr_jax.experiments.results import read_results
 from nfr_jax.report import (
     drawing,
@@ -24,9 +24,9 @@ from nfr_jax.report import (
     simulation_report,
     study_figures,
 )
-from nfr_jax.report.parts import mean_percent, percent, spread
+from nfr_jax.report.parts import label, mean_percent, percent, spread
 
-PAGES = ("README.md", "docs/results.md")
+PAGES = ("README.md", "docs/results.md", "docs/speed.md")
 FACE_MODELS = {"dlib": "dlib", "arcface": "ArcFace"}
 ORDER = ("none", "nfr", "nfr_eq", "nfr_eq_strict", "nfr_learned")
 
@@ -40,11 +40,16 @@ def rows_of(*names):
 
 
 def compared(model):
-    return rows_of(model, *["paper"] * (model == "dlib"))
+    return rows_of(model, *["dlib_dials"] * (model == "dlib"))
 
 
-def rivals():
-    return rows_of("dlib_aside", "dlib_dial", "dlib_rivals")
+def only(rows, *methods):
+    return [row for row in rows if row.method in methods]
+
+
+def ours(name):
+    """The unprotected row and the two equalisers."""
+    return only(rows_of(name), "none", "nfr_eq", "nfr_learned")
 
 
 def markdown(header, rows, lfw=True):
@@ -66,32 +71,38 @@ def with_pic(rows):
     return markdown([*table.header, "PIC, gender"], cells)
 
 
-def brief(cases, attributes, lfw=True):
+def brief(cases, attributes):
     """A line per row of each (face model, own people, rows)."""
     lines = [
         [model, people, "unprotected" if row.method == "none" else f"`{row.method}`"]
-        + ([percent(np.mean(row.eer), 2)] if row.eer else [])
+        + [percent(np.mean(row.eer), 2)]
         + [percent(row.best[name].accuracy) for name in attributes]
         for model, people, rows in cases
         for row in rows
     ]
     first = cases[0][2][0]
-    header = ["face model", "own people", "stored template", *["EER"] * bool(first.eer)]
+    header = ["face model", "own people", "stored template", "EER"]
     header += [f"{name} (chance {percent(first.best[name].chance, 0)})" for name in attributes]
-    return markdown(header, lines, lfw)
+    return markdown(header, lines)
 
 
 def headline(suffix="", attributes=("gender", "race")):
-    dlib = rows_of(f"dlib{suffix}")
-    if not suffix:
-        dlib.insert(1, next(row for row in rows_of("paper") if row.method == "nfr"))
-    cases = [("dlib", "all", dlib), ("dlib", "50", rows_of(f"dlib_small{suffix}")[1:])]
-    return brief([*cases, ("ArcFace", "all", rows_of(f"arcface{suffix}"))], attributes)
+    dlib = only(rows_of(f"dlib{suffix}"), "none", "nfr", "nfr_eq", "nfr_learned")
+    cases = [("dlib", "all", dlib), ("dlib", "50", ours(f"dlib_small{suffix}")[1:])]
+    return brief([*cases, ("ArcFace", "all", ours(f"arcface{suffix}"))], attributes)
 
 
 def utkface():
-    cases = [(name, "LFW's", rows_of(f"{model}_utkface")) for model, name in FACE_MODELS.items()]
-    return brief(cases, ("gender", "race", "age"), lfw=False)
+    """A line per method, with both face models side by side."""
+    runs = {name: rows_of(f"{model}_utkface") for model, name in FACE_MODELS.items()}
+    columns = [(name, attribute) for name in runs for attribute in ("gender", "race", "age")]
+    lines = [
+        [label(row), *(percent(runs[name][at].best[of].accuracy) for name, of in columns)]
+        for at, row in enumerate(runs["dlib"])
+    ]
+    chances = [percent(runs[name][0].best[of].chance) for name, of in columns]
+    header = ["Template", *(f"{name}, {attribute}" for name, attribute in columns)]
+    return markdown(header, [*lines, ["chance", *chances]], lfw=False)
 
 
 def pairs():
@@ -151,7 +162,7 @@ def linkage():
 
 
 def groups():
-    rows = rows_of("dlib")
+    rows = ours("dlib")
     lines = [
         [f"{name}: {group}"]
         + [
@@ -171,13 +182,36 @@ def paper_rows():
     return read_results(RUNS / "paper").rows
 
 
+def speeds(*names):
+    return markdown(HEADER, [result.cells for name in names for result in load(name)])
+
+
+def tradeoff(model):
+    figure = study_figures.tradeoff(compared(model)).figure
+    figure.axes[1].set_title("race (model-labelled)")
+    return figure
+
+
+def transfer():
+    """What each method leaves of UTKFace's attributes, against its EER on LFW."""
+    figures = {}
+    for model in FACE_MODELS:
+        eers = {row.label: row.eer for row in rows_of(model)}
+        rows = [
+            dataclasses.replace(row, eer=eers[row.label]) for row in rows_of(f"{model}_utkface")
+        ]
+        figures[f"utkface_{model}"] = figure = study_figures.tradeoff(rows).figure
+        for axes in figure.axes:
+            axes.set_xlabel("EER on LFW (%)")
+    return figures
+
+
 TABLES = {
     "headline": headline,
     "aside": lambda: headline("_aside", ("gender", "race", "age")),
     "dlib": lambda: with_pic(compared("dlib")),
     "arcface": lambda: with_pic(compared("arcface")),
     "utkface": utkface,
-    "rivals": lambda: with_pic(rivals()),
     "pairs": pairs,
     "linkage": linkage,
     "groups": groups,
@@ -189,6 +223,11 @@ TABLES = {
     "deployed": deployed,
     "identification": lambda: simulation(0),
     "verification": lambda: simulation(1),
+    "matching": lambda: speeds("matching", "enrolment"),
+    "studies": lambda: speeds("training", "attacks", "evaluation"),
+    "inputs": lambda: speeds("reading", "photos"),
+    "commands": lambda: speeds("commands", "verbs"),
+    "release": lambda: speeds("release", "memory"),
 }
 
 
@@ -202,9 +241,9 @@ def main():
         )
         page.write_text(text, "utf-8")
     with matplotlib.rc_context(drawing.STYLE):
-        figure = study_figures.tradeoff(rivals()).figure
-        figure.axes[1].set_title("race (model-labelled)")
-        figure.savefig("docs/figures/tradeoff.png", dpi=110)
+        figures = {"tradeoff": tradeoff("dlib"), "tradeoff_arcface": tradeoff("arcface")}
+        for name, figure in (figures | transfer()).items():
+            figure.savefig(f"docs/figures/{name}.png", dpi=110)
 
 
 if __name__ == "__main__":

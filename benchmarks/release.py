@@ -1,0 +1,86 @@
+"""The simulation and the study against release 0.1.0, which is taken from the Git history.
+
+These take about an hour, so they run only when named. The study needs NFR_LFW, the path of
+lfw_dlib128.npz.
+"""
+
+import collections
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measure import Result, timed
+
+RELEASE, PEER = "efb60f6", "release 0.1.0"
+HERE = Path(__file__).parents[1]
+MOST_LOST = 0.5  # points of balanced accuracy
+
+
+@contextlib.contextmanager
+def released():
+    """A folder with the release's code."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder, "release.tar")
+        subprocess.run(["git", "archive", f"--output={archive}", RELEASE], cwd=HERE, check=True)
+        with tarfile.open(archive) as files:
+            files.extractall(folder, filter="data")
+        yield Path(folder)
+
+
+def launch(tree, config, *flags):
+    """The seconds that a config takes with the code in `tree`, and its results."""
+    with tempfile.TemporaryDirectory() as workdir:
+        command = [sys.executable, "launch.py", f"--config=configs/{config}", *flags]
+        command.append(f"--workdir={workdir}")
+        where = {"cwd": tree, "env": os.environ | {"PYTHONPATH": str(tree)}}
+        elapsed, _ = timed(
+            lambda: subprocess.run(command, check=True, capture_output=True, **where)
+        )
+        return elapsed, json.loads(Path(workdir, "results.json").read_text())
+
+
+def simulation(old, identities):
+    flag = f"--config.simulation.identities={identities}"
+    launch(HERE, "simulate.py", "--config.simulation.identities=2000")  # Numba compiles once
+    launch(old, "simulate.py", "--config.simulation.identities=2000")
+    ours, theirs = (launch(tree, "simulate.py", flag)[0] for tree in (HERE, old))
+    return Result(f"simulate {identities:,} people", ours, PEER, theirs, 2)
+
+
+def changes(ours, theirs):
+    """Each attacker's gain in points on each attribute, as a mean over all rows and folds."""
+    gains, rows = collections.defaultdict(list), {row["label"]: row for row in ours["rows"]}
+    for old in theirs["rows"]:
+        for kind in ("attacks", "positive_attacks"):
+            for attribute, attackers in (old.get(kind) or {}).items():
+                for name, folds in attackers.items():
+                    new = rows[old["label"]][kind][attribute][name]
+                    gains[name, attribute].append(100 * (np.mean(new) - np.mean(folds)))
+    return {key: np.mean(values) for key, values in gains.items()}
+
+
+def study(ours, theirs):
+    """From the two trees' `launch` of the lfw config."""
+    yield Result("--config=lfw, tuned in every fold", ours[0], PEER, theirs[0], 2)
+    (name, attribute), gain = min(changes(ours[1], theirs[1]).items(), key=lambda item: item[1])
+    case, note = "an attacker's worst loss in that study", f"{name} on {attribute}"
+    yield Result(case, max(-gain, 0.01), "the limit", MOST_LOST, 1, note, "points")
+
+
+def run():
+    with released() as old:
+        for identities in (1_000_000, 10_000_000):
+            yield simulation(old, identities)
+        if path := os.environ.get("NFR_LFW"):
+            flags = (
+                f"--config.data.path={Path(path).resolve()}",
+                "--config.attack.tune_each_fold=True",
+            )
+            yield from study(*(launch(tree, "lfw.py", *flags) for tree in (HERE, old)))
