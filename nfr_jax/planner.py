@@ -89,7 +89,10 @@ def predict(positive: ArrayLike, bins: int, length: int | None = None) -> Predic
                 f"Scores at L={measured} predict L from 1 to {measured}, not {length}."
             )
         masses = _subsampled(masses, length)
-    return Prediction(np.asarray(_negative_distribution(masses.astype(np.float32), bins), float))
+    # Zeros fill every length up to the measured one, so that only one shape is compiled.
+    spare = counts.shape[1] - masses.shape[1]
+    padded = np.pad(masses.astype(np.float32), ((0, 0), (0, spare)))
+    return Prediction(np.asarray(_negative_distribution(padded, bins), float)[:, spare:])
 
 
 def shortest(
