@@ -9,6 +9,7 @@ import numpy as np
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import SYNTHETIC_NOTE, Dataset
+from nfr_jax.data.people import person_means
 from nfr_jax.errors import InputError
 
 # For each attribute: its classes with their proportions, and the length of each class's offset.
@@ -103,8 +104,7 @@ def fitted(rng: np.random.Generator, data: Dataset) -> FaceGenerator:
     _, person, images = np.unique(data.subjects, return_inverse=True, return_counts=True)
     if np.sum(images > 1) < 20:
         raise InputError("Fitting a population needs 20 people with two or more images.")
-    centres = np.zeros((len(images), faces.shape[1]))
-    np.add.at(centres, person, faces / images[person, None])
+    centres = person_means(faces, person)
     several = images[person] > 1
     offsets = (faces - centres[person])[several] / np.sqrt(1 - 1 / images[person[several], None])
     within = offsets.T @ offsets / len(offsets)

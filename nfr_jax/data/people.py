@@ -21,6 +21,19 @@ def photo_numbers(subjects: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def person_sums(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The sum of each person's rows, where `people` are numbers from zero."""
+    from scipy.sparse import csr_array  # slow to import, and only fitting needs it
+
+    return csr_array((np.ones(len(rows), rows.dtype), (people, np.arange(len(rows))))) @ rows
+
+
+def person_means(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The mean row of each person who has any, in the order of their numbers."""
+    _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
+    return person_sums(rows, person) / counts[:, None]
+
+
 def require_repeated(counts: np.ndarray, purpose: str) -> None:
     """Refuses too few people with several photos. `counts` has each person's number of photos."""
     if (repeated := np.sum(counts > 1)) < MIN_REPEATED:

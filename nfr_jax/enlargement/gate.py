@@ -16,8 +16,9 @@ from scipy.special import logsumexp, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
+from nfr_jax.data.people import person_means
 from nfr_jax.enlargement.mixture import Mixture, fit_mixture
-from nfr_jax.enlargement.moments import image_weights, mean_weights, person_means
+from nfr_jax.enlargement.moments import image_weights, mean_weights
 
 # Log odds are divided by these, so that two images of one person get similar shares and maps.
 NARROW_TEMPERATURE = 2.5

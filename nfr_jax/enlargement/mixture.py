@@ -11,7 +11,8 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import softmax
 
-from nfr_jax.enlargement.moments import augmented_moment, image_weights, person_sums
+from nfr_jax.data.people import person_sums
+from nfr_jax.enlargement.moments import augmented_moment, image_weights
 
 FOLDS = 5
 STEPS = 40

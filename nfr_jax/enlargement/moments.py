@@ -5,6 +5,8 @@ Here `people` holds each row's person number, counted from zero.
 
 import numpy as np
 
+from nfr_jax.data.people import person_means
+
 MAX_IMAGES = 10  # that fitting uses of one person
 IMAGE_CORRELATION = 0.4  # between two images of one person
 
@@ -18,19 +20,6 @@ def mean_weights(people: np.ndarray) -> np.ndarray:
     """`image_weights`, scaled to sum to one, for taking means."""
     weights = image_weights(people)
     return weights / weights.sum()
-
-
-def person_sums(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """The sum of each person's rows."""
-    from scipy.sparse import csr_array  # slow to import, and only fitting needs it
-
-    return csr_array((np.ones(len(rows), rows.dtype), (people, np.arange(len(rows))))) @ rows
-
-
-def person_means(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """The mean row of each person who has any, in the order of their numbers."""
-    _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
-    return person_sums(rows, person) / counts[:, None]
 
 
 def within_scatter(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, int]:

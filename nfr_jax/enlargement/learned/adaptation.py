@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from nfr_jax.data.people import person_sums
 from nfr_jax.enlargement.learned.denoising import at_least
-from nfr_jax.enlargement.moments import augmented_moment, image_weights, person_sums, within_scatter
+from nfr_jax.enlargement.moments import augmented_moment, image_weights, within_scatter
 
 ROUNDS = 3
 FOLDS = 3
