@@ -5,12 +5,16 @@ import jax
 from nfr_jax.errors import InputError, unknown
 
 PLATFORMS = ("cpu", "gpu", "tpu")
-# Wide vectors where the processor has them. LLVM's higher levels compile slower, and run no faster.
+# Use 512-bit vectors where the processor has them. LLVM's higher optimisation levels take longer
+# to compile, and the code runs no faster.
 COMPILER = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
 
 
 def select_platform(name: str) -> None:
-    """Insists on a kind of device, if one is named. Call it before any other use of JAX."""
+    """Makes JAX use the named kind of device, or raises if there is none. "" changes nothing.
+
+    Call it before any other use of JAX.
+    """
     if not name:
         return
     if name not in PLATFORMS:

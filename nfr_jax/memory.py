@@ -14,14 +14,14 @@ def return_free_memory() -> None:
 
 
 class MemoryBudget:
-    """Lets threads work at the same time only while their memory adds up to `limit` bytes."""
+    """Lets threads run together only while their reserved memory totals at most `limit` bytes."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._used, self._changed = limit, 0, threading.Condition()
 
     @contextlib.contextmanager
     def reserved(self, size: int) -> Iterator[None]:
-        """Waits until `size` bytes are free. Work that needs more than the limit runs alone."""
+        """Waits for `size` bytes and holds them. Work larger than the limit runs alone."""
         with self._changed:
             self._changed.wait_for(lambda: not self._used or self._used + size <= self._limit)
             self._used += size

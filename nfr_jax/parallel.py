@@ -19,7 +19,10 @@ def cores() -> int:
 def thread_map(
     function: Callable[[T], R], items: Sequence[T], grain: int = 1, most_threads: int | None = None
 ) -> list[R]:
-    """`map` on every core, in order. It takes `grain` items to pay for starting a thread."""
+    """`list(map(function, items))`, on up to one thread per core.
+
+    It starts at most one thread per `grain` items, since a thread does not pay off for less work.
+    """
     if (threads := min(len(items) // grain, cores(), most_threads or len(items))) <= 1:
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:

@@ -1,1 +1,1 @@
-"""One method a file. Each names its `Model` subclass `METHOD`."""
+"""One method per file. Each file sets `METHOD` to its `Model` subclass."""

@@ -1,4 +1,4 @@
-"""What the supervised methods share."""
+"""Attribute labels as class numbers, for the supervised methods."""
 
 from collections.abc import Iterator
 

@@ -6,7 +6,7 @@ from nfr_jax.model.randomness import Key, substream
 
 
 class NoiseModel(Model):
-    """Noises the reference, and the probe only if the option `noise_probe` is set."""
+    """Adds noise to the reference, and also to the probe if the option `noise_probe` is set."""
 
     def transform(self, embeddings: Array, key: Key) -> Array:
         if self.options["noise_probe"]:

@@ -1,4 +1,8 @@
-"""Cosine-sensitive noise: a random vector at cosine `theta`, of a length from 1 to 100."""
+"""Cosine-sensitive noise (CSN): a random vector at cosine `theta` to the embedding.
+
+reference = r (theta x + sqrt(1 - theta²) n), where x is the embedding at unit length, n is a random
+unit vector orthogonal to x, and r is uniform from 1 to 100.
+"""
 
 import jax
 import jax.numpy as jnp

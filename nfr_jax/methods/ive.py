@@ -1,4 +1,7 @@
-"""Incremental variable elimination (Terhörst et al. 2019): drop the most telling features."""
+"""Incremental variable elimination (IVE, Terhörst et al. 2019).
+
+It repeatedly drops the features that a random forest finds most useful for predicting attributes.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,7 +31,11 @@ class Ive(Model):
         share: float = 0.5,
         step: int = 4,
     ) -> Params:
-        """Standardises, and drops `drop` features or else a `share` of them, `step` at a time."""
+        """Standardises the features, and chooses which ones to keep.
+
+        It drops `drop` features, or a `share` of them if `drop` is None. The forests are fitted
+        again after every `step` features.
+        """
         from sklearn.ensemble import RandomForestClassifier
 
         width = data.embeddings.shape[1]

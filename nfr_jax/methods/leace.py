@@ -1,4 +1,8 @@
-"""LEACE (Belrose et al. 2023): the least change after which no linear map tells the classes."""
+"""LEACE (Belrose et al. 2023): the smallest change that hides the classes from linear classifiers.
+
+template = x - W⁺ P W (x - mean), where x is the embedding at unit length, W whitens it, and P
+projects onto the cross-covariance of the whitened embeddings with the one-hot labels.
+"""
 
 import jax
 import jax.numpy as jnp

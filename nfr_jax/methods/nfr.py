@@ -10,7 +10,7 @@ from nfr_jax.errors import InputError
 from nfr_jax.model.base import Params
 from nfr_jax.model.negative import NegativeModel
 
-MAX_SOFTMAX = 1 << 28  # weights; training holds four copies
+MAX_SOFTMAX = 1 << 28  # weights in the softmax layer; training holds four copies of them
 
 
 class Nfr(NegativeModel):

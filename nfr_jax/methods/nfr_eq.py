@@ -1,4 +1,7 @@
-"""NFR after demographic structure is taken out, which needs identities but no attribute labels."""
+"""NFR after an equaliser, which makes demographic groups look alike.
+
+Fitting needs subjects, but no attribute labels.
+"""
 
 from typing import ClassVar
 
@@ -26,7 +29,10 @@ class NfrEq(NegativeModel):
         length: int = 4096,
         rank: int | None = None,
     ) -> Params:
-        """A lower `rank` leaks less and recognises worse. None chooses it from the data."""
+        """Fits the equaliser, then draws the random rotations that enlarge its output.
+
+        A lower `rank` leaks less and recognises worse. With None it is chosen from the data.
+        """
         params = fit_equaliser(rng, data.embeddings, data.subjects, rank=rank, strict=cls.strict)
         params["rotations"] = stacked_rotations(rng, equalised_width(params), length)
         return cls.with_edges(params, data, bins, length)

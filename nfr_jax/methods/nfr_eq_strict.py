@@ -1,4 +1,4 @@
-"""The setting of `nfr_eq` that gives up recognition for more privacy."""
+"""A variant of `nfr_eq` that leaks less, at the cost of more recognition errors."""
 
 from nfr_jax.methods.nfr_eq import NfrEq
 

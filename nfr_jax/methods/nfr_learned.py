@@ -34,7 +34,11 @@ class NfrLearned(NegativeModel):
         privacy: float = 1.0,
         steps: int = 1500,
     ) -> Params:
-        """A higher `privacy` hides more and recognises worse. The labels of `data` are not used."""
+        """Trains the equaliser, then draws the random rotations that enlarge its output.
+
+        A higher `privacy` hides more and recognises worse. The attribute labels of `data` are not
+        used.
+        """
         from nfr_jax.enlargement.learned.fit import fit_learned  # loads Optax and SciPy
 
         _check_face_model(data, population)
@@ -46,7 +50,7 @@ class NfrLearned(NegativeModel):
 
     @classmethod
     def with_edges(cls, params: Params, data: Dataset, bins: int, length: int) -> Params:
-        """The edges come from what training drew, since `data` may be only a few people."""
+        """Adds bin edges from the equaliser's training, since `data` may have too few people."""
         from nfr_jax.enlargement.learned.fit import output_edges
 
         return {**params, "edges": output_edges(params, bins)}

@@ -1,4 +1,8 @@
-"""PE-MIU (Terhörst et al. 2020): blocks stored in a random order, matched by assignment."""
+"""PE-MIU (Terhörst et al. 2020): the embedding is cut into blocks, stored in a random order.
+
+To compare, each block of the probe is paired with one block of the reference, so that the total
+distance is least. The score is the cosine in that order.
+"""
 
 import functools
 
@@ -24,7 +28,10 @@ def _blocks(rows: Array, size: int) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=2)
 def _costs(first: Array, second: Array, size: int) -> tuple[jax.Array, jax.Array]:
-    """The Euclidean distances and the products between the blocks of rows that broadcast."""
+    """The Euclidean distance and the dot product of each block of `first` with each of `second`.
+
+    Both results are (..., blocks, blocks). The leading axes of the inputs broadcast.
+    """
     own, stored = _blocks(first, size), _blocks(second, size)
     products = jnp.einsum("...ic,...jc->...ij", own, stored, precision="highest")
     squares = (own**2).sum(-1)[..., None] + (stored**2).sum(-1)[..., None, :]
@@ -32,7 +39,7 @@ def _costs(first: Array, second: Array, size: int) -> tuple[jax.Array, jax.Array
 
 
 def _assign(costs: Array) -> Array:
-    """For each (blocks, blocks) matrix, the column of each row at the least total cost."""
+    """For each (blocks, blocks) cost matrix, each row's column in the cheapest assignment."""
     if host.tracing():
         from optax.assignment import hungarian_algorithm
 
@@ -43,7 +50,7 @@ def _assign(costs: Array) -> Array:
 
     costs = np.asarray(costs)
     columns = costs.argmin(-1)
-    # Where every row has a nearest column of its own, that is already the optimum.
+    # If no two rows share their nearest column, those columns are already the optimum.
     contested = (np.sort(columns) != np.arange(costs.shape[-1])).any(-1)
     if contested.any():
         columns[contested] = [linear_sum_assignment(cost)[1] for cost in costs[contested]]

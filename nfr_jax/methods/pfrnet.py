@@ -1,7 +1,7 @@
-"""PFRNet (Bortolato et al. 2020): an autoencoder whose code has two parts.
+"""PFRNet (Bortolato et al. 2020): an autoencoder whose code has a stored and a dropped part.
 
-Training matches the classes' moments in the first part and pushes them apart in the second, so that
-the attributes move into the second. The first part is stored.
+Training makes the means and second moments of the classes equal in the stored part and different in
+the dropped part, so that the attributes move into the dropped part.
 """
 
 import functools
@@ -49,10 +49,10 @@ def _stored(params: Params, embeddings: Array) -> jax.Array:
 
 
 def _moment_gaps(codes: jax.Array) -> jax.Array:
-    """How far each class's first and second moments lie from those of all classes.
+    """The squared gap between each class's first two moments and their mean over classes.
 
-    `codes` is (classes, rows, width). The gaps of two halves of the rows are multiplied, which
-    estimates the squared gap without the sampling noise of so few rows.
+    `codes` is (classes, rows, width). The gap is measured on each half of the rows and the two are
+    multiplied. Squaring a single gap would count its sampling noise too.
     """
     halves = codes.reshape(len(codes), 2, -1, codes.shape[-1])
     moments = jnp.stack([halves.mean(2), (halves**2).mean(2)])
@@ -68,7 +68,7 @@ def _loss(networks: Params, faces: jax.Array, groups: list[jax.Array], weight: f
         stored, dropped = (
             code.reshape(*group.shape[:2], -1) for code in codes(group.reshape(-1, faces.shape[1]))
         )
-        # Relative to the code's size, or shrinking the code would pass for hiding.
+        # Normalised, or training could lower this loss just by shrinking the code.
         loss += weight * _moment_gaps(stored / jnp.sqrt(jnp.mean(stored**2))).mean()
         loss += 0.01 * jnp.exp(-jnp.maximum(_moment_gaps(dropped), 0)).mean()
     return loss
@@ -105,7 +105,11 @@ class PfrNet(Model):
         dropped: int = 8,
         steps: int = 600,
     ) -> Params:
-        """`weight` is that of the moment matching, and `dropped` the width of the second part."""
+        """Trains the autoencoder, and returns the encoder of the stored part.
+
+        `weight` scales the loss that matches the moments. `dropped` is the width of the dropped
+        part.
+        """
         width = data.embeddings.shape[1]
         if not (0 < dropped < width and 0 <= weight < np.inf and 1 <= steps <= 100_000):
             raise InputError(

@@ -15,13 +15,16 @@ from nfr_jax.model.personal import PersonalModel
 from nfr_jax.model.randomness import Key, substream, uniform
 
 RUN = 5
-LARGEST = 50  # coefficient
+LARGEST = 50  # absolute value of a coefficient
 NEWTON_STEPS = 2  # a unit embedding's values are small, so the polynomial is nearly linear
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def _polynomials(values: Array, secrets: Array, overlap: int) -> jax.Array:
-    """Σ c v^e over each run of the last axis. Zeros fill the last run."""
+    """Σ c v^e over each run of five values v, with secret coefficients c and exponents e.
+
+    Runs lie along the last axis and share `overlap` values. The last run is padded with zeros.
+    """
     step, width = RUN - overlap, values.shape[-1]
     starts = np.arange(0, width - overlap, step)
     padded = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, starts[-1] + RUN - width)])
@@ -33,7 +36,7 @@ def _polynomials(values: Array, secrets: Array, overlap: int) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=3)
 def _solved(params: Params, encodings: Array, secrets: Array, overlap: int) -> jax.Array:
-    """Gauss-Newton steps toward the likeliest face that has each encoding."""
+    """The most likely embedding for each encoding, by Gauss-Newton steps with a Gaussian prior."""
     mean, covariance = params["mean"], params["covariance"]
 
     def solve(record: tuple[jax.Array, jax.Array]) -> jax.Array:
@@ -53,7 +56,10 @@ def _solved(params: Params, encodings: Array, secrets: Array, overlap: int) -> j
 class PolyProtect(PersonalModel):
     @classmethod
     def train(cls, rng: np.random.Generator, data: Dataset, *, overlap: int = 2) -> Params:
-        """Runs share `overlap` values. The fitted arrays serve `invert` alone."""
+        """The mean and covariance of the embeddings, which only `invert` uses.
+
+        `overlap` is the number of values that neighbouring runs share.
+        """
         if not 0 <= overlap < RUN or data.embeddings.shape[1] < RUN:
             raise InputError(f"overlap must be from 0 to {RUN - 1}, and the width at least {RUN}.")
         faces = unit(data.embeddings)

@@ -1,1 +1,1 @@
-"""The interface behind every method, and its file."""
+"""The interface that every method implements, and how models are fitted, saved and loaded."""

@@ -1,8 +1,9 @@
 """The interface that every method shares.
 
-A model has two sides. `transform`, `protect` and `compare` are pure functions of its parameters.
-`probe`, `reference` and `scores` call them: directly under a JAX transformation, and otherwise
-through the host, which checks the input and returns NumPy arrays.
+A method defines `transform`, `protect` and `compare`, which are pure functions of its parameters.
+Users call `probe`, `reference` and `scores`. Under a JAX transformation such as `jit`, these call
+the pure functions directly. Otherwise they check the input, run the functions through `host.py`,
+and return NumPy arrays.
 """
 
 import dataclasses
@@ -42,7 +43,7 @@ class _Static:
 class Model:
     """A fitted method. It is immutable, and a pytree whose leaves are the arrays of `params`.
 
-    As it stands, it stores embeddings as they are and compares them by cosine. A method overrides
+    This base class stores embeddings unchanged and compares them by cosine. A method overrides
     any of `train`, `transform`, `protect` and `compare`.
 
     Attributes:
@@ -52,8 +53,8 @@ class Model:
         params: the fitted arrays, which may be nested.
         extractor: the face model of its training data, or "" if unknown.
         calibration: what `fit_calibrated` learnt about impostor scores, or nothing.
-        profile: what its training embeddings look like, to tell those of another face model.
-        secret: goes into the key that seals a gallery.
+        profile: statistics of its training embeddings, used to detect those of another face model.
+        secret: part of the input from which a gallery's encryption key is derived.
         outside: the name of its class, if that is not in `nfr_jax.methods`.
     """
 
@@ -71,15 +72,16 @@ class Model:
     needs_subjects: ClassVar[bool] = False  # whether it learns from identities
     personal: ClassVar[bool] = False  # whether each person has a secret; see `PersonalModel`
     uses_population: ClassVar[bool] = False  # whether it takes a `Population` after the data
-    # An option that a study may calibrate, with its weakest and strongest value.
+    # The option that sets the strength of the protection, with its weakest and strongest value.
+    # A study may calibrate it to match another method's EER.
     dial: ClassVar[tuple[str, float, float] | None] = None
-    # Options that `adjusted` can change after training. Rows of a study then share one training.
+    # Options that `adjusted` can change after training, so a study trains once for all values.
     late_options: ClassVar[tuple[str, ...]] = ()
     # Options that make training quick, for the trial on a few rows before a study.
     trial_options: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
-        if "train" in vars(cls):  # what a parent says of its own training does not hold here
+        if "train" in vars(cls):  # a new `train` must not inherit these from its parent
             cls.late_options = vars(cls).get("late_options", ())
             cls.trial_options = vars(cls).get("trial_options", {})
         jax.tree_util.register_pytree_with_keys_class(cls)
@@ -96,7 +98,7 @@ class Model:
             profile=trees.frozen(self.profile),
         )
 
-    # The pure side, which a method overrides.
+    # Pure functions, which a method overrides.
 
     @classmethod
     def train(cls, rng: np.random.Generator, data: Dataset) -> Params:
@@ -104,11 +106,11 @@ class Model:
         return {}
 
     def transform(self, embeddings: Array, key: Key) -> Array:
-        """(n, d) embeddings to n probes. Each row is treated by itself."""
+        """Turns (n, d) embeddings into n probes. A row must not depend on the other rows."""
         return embeddings
 
     def protect(self, embeddings: Array, key: Key) -> Array:
-        """(n, d) embeddings to n references, which may differ from probes in width."""
+        """Turns (n, d) embeddings into n references, which may differ from probes in width."""
         return self.transform(embeddings, key)
 
     def compare(self, probes: Array, references: Array) -> Array:
@@ -118,21 +120,24 @@ class Model:
     # What users call.
 
     def probe(self, embeddings: ArrayLike, key: Key = None) -> Array:
-        """Templates of live faces, one per row. `key` matters only where probes are noised."""
+        """The probes of live faces, one per row. Only methods with noisy probes use `key`."""
         check_key(key)
         if host.tracing():
             return self.transform(_traced(embeddings, self.width, "Embeddings"), key)
         return self._host_probes(as_embeddings(embeddings, self.width), key)
 
     def reference(self, embeddings: ArrayLike, key: Key = None) -> Array:
-        """Templates to store. Pass a `key` only in experiments: it undoes the protection."""
+        """The references to store, one per row.
+
+        Pass a `key` only in experiments: anybody who knows it can undo the protection.
+        """
         check_key(key)
         if host.tracing():
             return self.protect(_traced(embeddings, self.width, "Embeddings"), key)
         return self._host_references(as_embeddings(embeddings, self.width), key)
 
     def scores(self, probes: ArrayLike, references: ArrayLike) -> Array:
-        """(n_probes, n_references) float32, higher for the same person."""
+        """The score of every pair: (n_probes, n_references) float32, higher for the same person."""
         if host.tracing():
             first, second = (_traced(side, None, "Templates") for side in (probes, references))
             return self.compare(first, second).astype(jnp.float32)
@@ -149,7 +154,7 @@ class Model:
         return self._host_paired_scores(first, second)
 
     def index(self, references: ArrayLike) -> PackedIndex | ScanIndex:
-        """The references, ready for `search`."""
+        """An index of the references, whose `search` finds each probe's best matches."""
         return ScanIndex(self.scores, _checked(references, self._template_widths[1]).copy())
 
     def save(self, path: PathLike) -> None:
@@ -169,19 +174,22 @@ class Model:
 
     @classmethod
     def require_negative(cls, purpose: str, method: str) -> None:
-        """Refuses a method that is not `is_negative`. `purpose` starts the message."""
+        """Raises `InputError` unless `is_negative`. The message starts with `purpose`."""
         if not cls.is_negative():
             raise InputError(
                 f"{purpose} needs negative templates, compared by equation 1, which {method} lacks."
             )
 
     def as_negative(self, purpose: str) -> "NegativeModel":
-        """This model, if it passes `require_negative`."""
+        """This model, typed as a `NegativeModel`. It raises as `require_negative` does."""
         self.require_negative(purpose, self.method)
         return self  # type: ignore[return-value]
 
     def adjusted(self, data: Dataset, **options: Any) -> Self:
-        """The same training with other values of `late_options`, given the training data."""
+        """A copy with new values of `late_options`, without training again on `data`.
+
+        `data` is what the model was fitted on. The copy has no calibration.
+        """
         return dataclasses.replace(self, options={**self.options, **options}, calibration={})
 
     def templates(self, embeddings: np.ndarray, key: Key) -> tuple[np.ndarray, np.ndarray]:
@@ -192,17 +200,20 @@ class Model:
     def other_references(
         self, embeddings: np.ndarray, key: Key, probes: np.ndarray, copy: int
     ) -> np.ndarray:
-        """References that are independent of those of `templates`, and of every other `copy`."""
+        """Another set of references for the same embeddings, with new random draws.
+
+        Each value of `copy` gives draws that are independent of other values and of `templates`.
+        """
         return self._host_references(embeddings, substream(key, 4 + copy), probes)
 
     def without_secrets(self) -> "Model":
-        """What somebody can do with the model who lacks each person's own secret."""
+        """This model as used by somebody who does not know any person's own secret."""
         return self
 
     def invert(self, references: Array) -> Array:
-        """The best guess at the embeddings, from whoever knows how the method works.
+        """The best estimate of the embeddings by an attacker who knows how the method works.
 
-        A method may supply it. Studies report the better of this and their own inverse.
+        A method may override it. Studies report the better of this and their own ridge regression.
         """
         raise NotImplementedError
 
@@ -212,9 +223,9 @@ class Model:
         return cls.invert is not Model.invert
 
     def unshuffle(self, references: np.ndarray, guides: np.ndarray) -> Array:
-        """What an informed attacker does first: undo each record's own shuffle, if it has one.
+        """Undoes each reference's shuffle as an attacker would, if the method shuffles.
 
-        Row i is arranged to resemble `guides[i]`, which is shaped like a probe.
+        Row i is rearranged to resemble `guides[i]`, which is shaped like a probe.
         """
         return references
 
@@ -228,16 +239,16 @@ class Model:
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        """Every array of `params` under its path."""
+        """The arrays of `params` by path, such as "dense/0/kernel"."""
         return trees.flattened(self.params)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A digest of everything that shapes a template."""
+        """A digest of everything that determines templates: method, options, width and arrays."""
         identity = {"method": self.method, "options": self.options, "width": self.width}
         return model_file.digest(identity, self.arrays)
 
-    # The host's side.
+    # Calls outside JAX transformations, which take and return NumPy arrays.
 
     def _host_probes(self, embeddings: np.ndarray, key: Key) -> np.ndarray:
         return host.by_rows(lambda rows: self.transform(rows, key), embeddings)
@@ -245,7 +256,7 @@ class Model:
     def _host_references(
         self, embeddings: np.ndarray, key: Key, probes: np.ndarray | None = None
     ) -> np.ndarray:
-        """`probes` are those of the same faces, if at hand: they may save work."""
+        """Passing the `probes` of the same faces lets a subclass skip the enlargement."""
         return host.by_rows(lambda rows: self.protect(rows, key), embeddings)
 
     def _host_scores(self, probes: ArrayLike, references: ArrayLike) -> np.ndarray:

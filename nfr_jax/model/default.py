@@ -1,4 +1,4 @@
-"""`fit`, and the one safe choice of method for wherever none is named."""
+"""`fit`, and the choice of a method when the caller names none."""
 
 import dataclasses
 import logging
@@ -21,7 +21,7 @@ LOG = logging.getLogger("nfr_jax")
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    """A method, the `Population` that it takes, if any, and why, if the user left it open."""
+    """A method, its `Population` if it takes one, and the reason if the user did not name it."""
 
     method: Method
     population: Any = None
@@ -62,7 +62,7 @@ def fit(
 
 
 def chosen(data: Dataset, method: MethodLike | None, population: Any) -> Choice:
-    """`choose`, which says in the log what it chose."""
+    """Calls `choose`, and logs the method and the reason if any was given."""
     choice = choose(data, method, population)
     if choice.reason:
         LOG.warning("Fitting %s, since %s.", choice.method.name, choice.reason)
@@ -70,7 +70,12 @@ def chosen(data: Dataset, method: MethodLike | None, population: Any) -> Choice:
 
 
 def choose(data: Dataset, method: MethodLike | None, population: Any) -> Choice:
-    """Fills in what the caller left open. It refuses rather than choose a method that leaks."""
+    """The method and population to fit with, where the caller left either open.
+
+    The default is `nfr_learned`, if a population is given or the shipped one fits the embeddings.
+    Otherwise it is `nfr_eq`, if there are enough people. If neither applies it raises `InputError`,
+    rather than choose a method that leaks.
+    """
     named = find_method(method) if method else None
     if not len(data):
         raise InputError("There are no embeddings to fit on.")

@@ -1,4 +1,7 @@
-"""The host's side of a call: NumPy rows in and out, in few enough shapes to compile once."""
+"""Runs a model's JAX functions on NumPy arrays, outside any JAX transformation.
+
+JAX compiles a function again for each input shape, so inputs are padded to a few fixed sizes.
+"""
 
 from collections.abc import Callable
 
@@ -11,8 +14,8 @@ from nfr_jax.forks import check_not_forked
 from nfr_jax.parallel import spans, thread_map
 
 TILE = 1024
-# A product's rounding depends on its shape, and a rounding can cross a bin edge. So whatever
-# gets binned is always computed this many rows at a time.
+# The rounding of a matrix product depends on its shape, and can move a value across a bin edge.
+# So values that will be binned are always computed this many rows at a time.
 BLOCK_ROWS = 64
 
 with jax.core.eval_context():
@@ -25,12 +28,12 @@ def tracing() -> bool:
 
 
 def padded_count(count: int) -> int:
-    """The next power of two, or past `TILE` the next multiple of it."""
+    """`count` rounded up to a power of two (at least 8), or above `TILE` to a multiple of it."""
     return max(8, 1 << (count - 1).bit_length()) if count <= TILE else -(-count // TILE) * TILE
 
 
 def by_rows(function: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.ndarray:
-    """`function`, which treats each row by itself, on all rows at once."""
+    """Applies a row-wise `function` to all `rows` in one padded call."""
     return np.asarray(function(_padded(rows, padded_count(len(rows)))))[: len(rows)].copy()
 
 
@@ -40,7 +43,10 @@ def by_blocks(
     out: np.ndarray,
     size: int = BLOCK_ROWS,
 ) -> None:
-    """Fills `out` like `by_rows`, with results that do not depend on the batch in any bit."""
+    """Applies a row-wise `function` to `size` rows at a time, and writes the results to `out`.
+
+    Every call has the same shape, so a row's result is bit for bit the same in any batch.
+    """
 
     def fill(span: slice) -> None:
         out[span] = np.asarray(function(_padded(rows[span], size)))[: span.stop - span.start]
@@ -62,8 +68,8 @@ def by_tiles(
 
 
 def _padded(rows: np.ndarray, count: int) -> np.ndarray:
-    """`rows`, and then copies of the last one. Zeros could be no valid input."""
-    check_not_forked()  # every plain call passes here before it reaches JAX
+    """`rows` padded to `count` with copies of the last row, since zeros may be invalid input."""
+    check_not_forked()  # every untraced call passes here before it reaches JAX
     if len(rows) == count:
         return rows
     padded = np.empty((count, *rows.shape[1:]), rows.dtype)

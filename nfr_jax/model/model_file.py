@@ -28,7 +28,7 @@ def digest(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def write(path: PathLike, fields: Mapping[str, Any]) -> None:
-    """Replaces `path` with a whole file of a model's fields."""
+    """Writes a model's fields to `path`, replacing any file there atomically."""
     header = dict(fields)
     params, profile = header.pop("params"), header.pop("profile")
     header["outline"] = trees.outline(params)

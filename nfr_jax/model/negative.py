@@ -24,7 +24,7 @@ from nfr_jax.parallel import spans, thread_map
 
 MAX_LENGTH = 65_536
 EDGE_ROWS = 16_384  # more rows would not move a quantile
-NEGATED_ROWS = 256  # at a time on the host, so that their draws stay in cache
+NEGATED_ROWS = 256  # rows negated at a time, so that their random draws stay in cache
 
 
 def check_form(bins: int, length: int) -> None:
@@ -49,18 +49,19 @@ def _positives(enlarge: Callable, length: int, params: Params, embeddings: Array
 
 
 class NegativeModel(Model):
-    """Sections 3.1 and 3.2 around an enlargement, with the options `bins` and `length`.
+    """The base of methods with negative templates (sections 3.1 and 3.2).
 
-    A method writes `train`, which ends in `with_edges`, and `enlarge`.
+    A subclass defines `enlarge` and `train`. Its `train` takes the options `bins` (k) and `length`
+    (L), and returns the result of `with_edges`.
     """
 
     needs_subjects = True
 
-    # The pure side.
+    # Pure functions.
 
     @staticmethod
     def enlarge(params: Params, embeddings: jax.Array) -> jax.Array:
-        """(n, d) to (n, L), as a pure JAX function."""
+        """Maps (n, d) embeddings to (n, L) values. It must be a pure JAX function."""
         raise NotImplementedError
 
     def transform(self, embeddings: Array, key: Key) -> Array:
@@ -86,7 +87,7 @@ class NegativeModel(Model):
 
     @classmethod
     def with_edges(cls, params: Params, data: Dataset, bins: int, length: int) -> Params:
-        """An enlargement's arrays, and the bin edges fitted on its training data."""
+        """`params` plus "edges": the bin edges, fitted on the enlarged embeddings of `data`."""
         enlargement = {name: array for name, array in params.items() if name != "edges"}
         enlarge = functools.partial(_enlarged, cls.enlarge, length, jax.device_put(enlargement))
         sample = data.embeddings[:: -(-len(data) // EDGE_ROWS)]
@@ -114,7 +115,7 @@ class NegativeModel(Model):
 
     @property
     def layout(self) -> Layout:
-        """The form of this model's templates."""
+        """The length L and the number of bins k of this model's templates."""
         return Layout(self.options["length"], self.options["bins"])
 
     def negate(self, positives: ArrayLike, key: Key = None) -> Array:
@@ -130,8 +131,8 @@ class NegativeModel(Model):
             return super().index(references)  # type: ignore[return-value]
         return PackedIndex(self.layout, self.layout.pack(self.layout.check(references)))
 
-    # The host's side. Each shortcut gives what a pure function above gives, only faster, so it is
-    # not taken where a subclass has changed that function.
+    # Faster versions of the pure functions, for calls outside JAX transformations. Each is skipped
+    # if a subclass overrides the function that it stands in for.
 
     @classmethod
     def _overrides(cls, name: str) -> bool:

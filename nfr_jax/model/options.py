@@ -17,7 +17,7 @@ _KINDS = (bool, int, float, str, tuple)
 
 @dataclasses.dataclass(frozen=True)
 class Option:
-    """A default, and the type of its values: `object` if nothing tells it."""
+    """An option's default and type. The type is `object` if it cannot be inferred."""
 
     default: Any
     kind: type
@@ -39,7 +39,7 @@ def options_of(method: Method) -> dict[str, Option]:
 
 
 def resolve_options(method: Method, options: Mapping[str, Any]) -> dict[str, Any]:
-    """`options` over the method's defaults, checked by name, by type and by the method."""
+    """The method's defaults updated with `options`, after checking names, types and values."""
     known = options_of(method)
     resolved = {name: option.default for name, option in known.items()}
     for name, given in options.items():

@@ -15,21 +15,24 @@ REFERENCES = 32  # compared at a time, since each needs every probe encoded anew
 
 
 class PersonalModel(Model):
-    """A method writes `new_secrets` and `encode`. Encodings are compared by cosine.
+    """The base of methods with one secret per person. Encodings are compared by cosine.
 
-    A reference is a person's whole record: their encoding, followed by their secret. `split` takes
-    it apart, so that the two can be stored apart. A probe is the plain embedding, which `compare`
-    encodes under the claimed person's secret.
+    A subclass defines `new_secrets` and `encode`. A reference is a person's encoding followed by
+    their secret, and `split` separates the two so that they can be stored apart. A probe is the
+    plain embedding, which `compare` encodes with the claimed person's secret.
     """
 
     personal = True
 
     def new_secrets(self, count: int, key: Key) -> Array:
-        """(count, any width) numbers that float32 holds exactly. Draw through `randomness`."""
+        """Draws `count` secrets, one per row, with the functions in `randomness.py`.
+
+        They may have any width, and float32 must hold their values exactly.
+        """
         raise NotImplementedError
 
     def encode(self, embeddings: Array, secrets: Array) -> Array:
-        """Each embedding under the secret in the same row, as a pure JAX function."""
+        """Encodes each embedding with the secret in its row. It must be a pure JAX function."""
         raise NotImplementedError
 
     def split(self, references: Array) -> tuple[Array, Array]:
@@ -60,7 +63,7 @@ def _under_claimed_secrets(model: PersonalModel, probes: Array, *records: Array)
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _SecretsKept(Model):
-    """A `PersonalModel` in the hands of somebody who has no person's secret, only new ones."""
+    """A `PersonalModel` as used without anybody's secret: each template draws a new one."""
 
     whole: PersonalModel = dataclasses.field(kw_only=True)
 

@@ -14,15 +14,15 @@ from nfr_jax.parallel import spans, thread_map
 
 Profile = Mapping[str, np.ndarray]
 
-MIN_PEOPLE = 10  # the statistics of fewer would say little, and show their faces
+MIN_PEOPLE = 10  # statistics of fewer would be unreliable, and would reveal their embeddings
 MAX_ROWS = 4096
-MAX_VALUES = 1 << 21  # of the rows that are used
-MAX_AXIS_VALUES = 1 << 17  # of the axes that are kept
+MAX_VALUES = 1 << 21  # limits rows × width of the sample
+MAX_AXIS_VALUES = 1 << 17  # limits axes × width of the profile
 PHOTOS = 4  # per person, so that a few people do not shape the profile
 FOLDS = 5
 FLOOR = 0.01  # of the mean variance, added in every direction
-# The limit, in distances of unseen people: the greater of these multiples of their median, and of
-# their 99th percentile.
+# limit = max(LIMIT_MEDIANS × median, LIMIT_TAILS × 99th percentile), over the distances of people
+# who were left out of the fit.
 LIMIT_MEDIANS, LIMIT_TAILS = 1.9, 1.25
 
 
@@ -46,7 +46,7 @@ def describe(embeddings: np.ndarray, subjects: np.ndarray | None = None) -> dict
     )
     median, tail = np.quantile(unseen, [0.5, 0.99])
     centred, owners = unit(rows - rows.mean(0))[:1024], people[:1024]
-    # From quartiles, which a few pairs of one person under two names do not move.
+    # The spread comes from quartiles, so that a few people listed under two names do not skew it.
     low, high = np.quantile((centred @ centred.T)[owners[:, None] != owners], [0.25, 0.75])
     profile = _gaussian(rows) | {
         "limit": max(LIMIT_MEDIANS * median, LIMIT_TAILS * tail),
@@ -72,10 +72,10 @@ def is_foreign(profile: Profile, embeddings: np.ndarray) -> np.ndarray:
 
 
 def _gaussian(rows: np.ndarray) -> dict[str, np.ndarray]:
-    """The inverse of the covariance is (I - axes @ axes.T) / floor."""
+    """Fits a Gaussian, in a form whose inverse covariance is (I - axes @ axes.T) / floor."""
     (count, width), mean = rows.shape, rows.mean(0)
     scaled = (rows - mean) / np.sqrt(count)
-    # The smaller of the two products has the same variances.
+    # XᵀX and XXᵀ have the same nonzero eigenvalues, so decompose the smaller one.
     variances, axes = np.linalg.eigh(scaled.T @ scaled if width <= count else scaled @ scaled.T)
     level = max(variances.sum() / width, 1e-12)
     kept = np.flatnonzero(variances > FLOOR * level / 10)[-(MAX_AXIS_VALUES // width) :]

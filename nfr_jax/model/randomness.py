@@ -22,7 +22,7 @@ from nfr_jax.model import host
 
 Key = jax.Array | None
 
-KEYED_ROWS = 64  # drawn per plain call: one shape is compiled, however many rows are asked for
+KEYED_ROWS = 64  # rows per untraced draw, so that only one shape is compiled
 
 
 def check_key(key: Key) -> None:
@@ -32,12 +32,12 @@ def check_key(key: Key) -> None:
 
 
 def substream(key: Key, number: int) -> Key:
-    """A key that is independent of every row of `key`."""
+    """Derived key `number`. It is independent of the keys that rows draw from `key`."""
     return None if key is None else jax.random.fold_in(key, np.uint32(2**32 - 1 - number))
 
 
 def draws(key: Key, rows: slice, length: int, bins: int) -> Array:
-    """Uniform uint8 on 0..k-2, `length` for each of `rows`."""
+    """The random draws for negation: (rows, length) uint8, uniform from 0 to k - 2."""
     if key is not None:
         return _keyed(key, rows, keyed_draws, length, bins)
     return _system_digits((rows.stop - rows.start) * length, bins - 1).reshape(-1, length)
@@ -80,7 +80,11 @@ def _system_bytes(count: int) -> bytes:
 
 
 def _system_digits(count: int, base: int) -> np.ndarray:
-    """Exactly uniform digits. Bytes past the last whole multiple of base ** places are dropped."""
+    """`count` uniform digits from 0 to `base` - 1, from the operating system's generator.
+
+    Each byte gives several digits. Bytes from the last multiple of base ** places upwards are
+    rejected, since they would bias the digits.
+    """
     places = max(places for places in range(1, 9) if base**places <= 256)
     rejected = bytes(range(256 - 256 % base**places, 256))
     needed, kept = math.ceil(count / places), b""

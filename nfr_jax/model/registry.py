@@ -25,7 +25,7 @@ MethodLike = PathLike | type[Model] | ModuleType | Method
 
 
 def method_names() -> list[str]:
-    """The methods in the package, a fork's included."""
+    """The names of the files in `nfr_jax.methods`, including any that you add."""
     return plugins.names(PACKAGE)
 
 
@@ -75,7 +75,7 @@ def load(path: PathLike, method: MethodLike | None = None) -> Model:
 
 
 def _class_in(module: ModuleType, name: str) -> type[Model]:
-    """Its `METHOD`, or else the one `Model` subclass that it defines."""
+    """The module's `METHOD`, or else the only `Model` subclass that it defines."""
     named = [module.METHOD] if hasattr(module, "METHOD") else None
     values = named or {
         value

@@ -24,7 +24,7 @@ def fit_dataset(
 ) -> Model:
     """`fit` on a checked data set, with a `Population` if the method uses one.
 
-    Only a gallery needs the model to be `profiled`.
+    `profiled=False` skips the profile, with which a gallery detects another face model.
     """
     found = find_method(method)
     name, kind, resolved = found.name, found.kind, resolve_options(found, options)

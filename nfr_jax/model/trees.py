@@ -62,7 +62,7 @@ def outline(node: Any) -> Any:
 
 
 def nested(shape: Any, arrays: Mapping[str, np.ndarray]) -> Params:
-    """The parameters that have this `outline` and these `flattened` arrays."""
+    """Rebuilds the parameters from the results of `outline` (as `shape`) and `flattened`."""
 
     def empty(node: Any) -> Any:
         if not isinstance(node, dict):
