@@ -1,4 +1,4 @@
-"""Every method along its dial: recognition against the best attacker.
+"""Compares all methods, most at several strengths, by error rate and by the best attacker's score.
 
 python launch.py --config=configs/compare.py --config.data.path=FILE_OR_FOLDER
 

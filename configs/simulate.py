@@ -2,7 +2,7 @@
 
 python launch.py --config=configs/simulate.py [--config.simulation.identities=10000000]
 
-With --config.data.path=FILE, the population is fitted to those embeddings.
+With --config.data.path=FILE, the generated people are modelled on those embeddings.
 """
 
 from ml_collections import ConfigDict

@@ -16,9 +16,10 @@ from nfr_jax.faces.settings import extractor_config
 
 
 def define(values: flags.FlagValues, args: list[str], whole: bool) -> None:
-    """Loads the config that `args` name, and makes its keys flags.
+    """Loads the config that `args` name, and defines a flag for each of its keys.
 
-    Afterwards `values.config` is the configuration, and `values.name` its file's stem.
+    Afterwards `values.config` is the configuration, and `values.name` its file's stem. `args` is
+    rewritten in place. Without `whole`, only the extractor's section is loaded if that is enough.
     """
     values(["nfr", *(arg for arg in args if not arg.startswith("--config."))], known_only=True)
     spec, keys = values.config, [a.partition("=")[0][9:] for a in args if a.startswith("--config.")]
@@ -59,7 +60,7 @@ def _load(spec: str) -> tuple[str, ConfigDict]:
 
 
 def _add_outside_methods(config: ConfigDict, args: list[str]) -> None:
-    """Their options must be keys before the flags that set them are parsed."""
+    """Adds config keys for the options of the user's own methods, so that flags can set them."""
     from nfr_jax.experiments.config import add_method
 
     named = [*config.methods, config.method]
@@ -80,7 +81,7 @@ def _keys(config: ConfigDict, prefix: str = "") -> Iterator[str]:
 
 
 def _without_config(args: list[str], config: ConfigDict) -> Iterator[str]:
-    """`args` less `--config`, with `a,b` spelt as the tuple that ml_collections wants."""
+    """`args` without `--config`, and with `a,b` rewritten as a tuple for ml_collections."""
     remaining = iter(args)
     for arg in remaining:
         flag, equals, value = arg.partition("=")
@@ -99,7 +100,7 @@ def _takes_tuple(config: ConfigDict, key: str) -> bool:
 
 
 def _as_tuple(text: str) -> tuple:
-    """Python's own spelling, or a list whose words need no quotes."""
+    """Parses a Python tuple or list, or comma-separated values whose words need no quotes."""
     whole = _literal(text)
     if isinstance(whole, tuple | list):
         return tuple(whole)

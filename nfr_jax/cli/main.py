@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
     args = list(sys.argv[1:] if argv is None else argv)
     as_json = bool({"--json", "--json=true"} & {arg.lower() for arg in args})
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not fail a verb that has succeeded
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an unencodable name must not raise an error
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _dispatch(args)
@@ -69,7 +69,7 @@ def _dispatch(args: list[str]) -> int:
     inputs = [getattr(values, flag) for flag in INPUTS if flag in values and flag != output]
     settings = _texts(values.config.to_dict()) if "config" in values else ()
     with protecting(*inputs, *settings):
-        if output in values:  # these two verbs say for themselves what a model there means
+        if output in values:  # fit and rotate handle an existing model file themselves
             check_output(getattr(values, output), *inputs, replace_model=name in ("fit", "rotate"))
         outcome = VERBS[name].function()(values)
     if text := json.dumps(outcome.data) if values.json else outcome.text:
@@ -99,7 +99,7 @@ def _parse(name: str, verb: Verb, args: list[str]) -> flags.FlagValues:
 
 
 def _texts(setting: object) -> list[str]:
-    """Every text in a config, since any may name a file that the command reads."""
+    """Every string in a config, since any of them may name a file that the command reads."""
     if isinstance(setting, dict):
         return _texts(tuple(setting.values()))
     if isinstance(setting, tuple | list):

@@ -8,7 +8,10 @@ from nfr_jax.model.registry import load, method_names
 
 
 def load_model(flags: FlagValues) -> Model:
-    """On the device of `config.platform`. `config.method` supplies a method from outside."""
+    """Loads `--model` on the device of `config.platform`.
+
+    If the model's method is not in the package, `config.method` must name it.
+    """
     config = flags.config if "config" in flags else {}
     select_platform(config.get("platform", ""))
     method = config.get("method", "")

@@ -23,13 +23,13 @@ class Reply:
 
 @dataclasses.dataclass(frozen=True)
 class Verb:
-    """A function in this package, and the flags that it takes."""
+    """A subcommand: its function (`target`, as "module:name" in `cli/verbs`) and its flags."""
 
     target: str
     summary: str
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
-    whole_config: bool = False  # else it needs the extractor's section alone, and so no JAX
+    whole_config: bool = False  # False loads only the extractor's section, which avoids JAX
 
     def function(self) -> Callable[[flags.FlagValues], Reply]:
         """Imports the function."""
@@ -125,7 +125,7 @@ VERBS = {
 
 
 def help_text(name: str) -> str:
-    """One verb with its flags, or else every verb and the flags of a run."""
+    """The help for one verb or, with no verb, a list of all verbs and the flags of a run."""
     verbs = {name: VERBS[name]} if name and name in VERBS else VERBS
     calls = {
         " ".join(["nfr", *filter(None, [key]), *(f"--{flag}" for flag in verb.required)]): verb

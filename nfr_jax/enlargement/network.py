@@ -1,4 +1,4 @@
-"""The enlargement network of section 4.4. Training and use both run this one module."""
+"""The enlargement network of section 4.4. The same module is used in training and afterwards."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -53,7 +53,7 @@ class Enlargement(nnx.Module):
     def __call__(
         self, units: jax.Array, after: Callable[[int, jax.Array], jax.Array] | None = None
     ) -> jax.Array:
-        """(n, d) to (n, L). Training passes `after`, which follows each layer, by its number."""
+        """Maps (n, d) to (n, L). Training passes `after(number, units)` to run after each layer."""
         for number, layer in enumerate(self.layers):
             activation = jnp.tanh if number == len(self.layers) - 1 else jax.nn.relu
             units = activation(layer(units))

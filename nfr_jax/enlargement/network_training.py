@@ -69,7 +69,7 @@ class Classifier(nnx.Module):
 
     def __init__(self, rng: np.random.Generator, sizes: tuple[int, ...], dropout: float) -> None:
         def glorot(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-            # Drawn on the host, so that the secret is not limited to a 64-bit JAX key.
+            # Drawn by NumPy, so that the secret is not limited to a 64-bit JAX key.
             spread = np.float32(np.sqrt(6 / sum(shape)))
             return (2 * rng.random(shape, np.float32) - 1) * spread, np.zeros(shape[1], np.float32)
 
@@ -97,7 +97,7 @@ class Classifier(nnx.Module):
         return self.head(self.enlargement(units, regularise))
 
     def folded(self) -> dict[str, np.ndarray]:
-        """The arrays of an `Enlargement` that needs no batch norms: each joins the next layer."""
+        """The enlargement's arrays, with each batch norm folded into the next dense layer."""
         arrays, layers = jax.device_get(nnx.to_pure_dict(nnx.state(self))), []
         for number, layer in sorted(arrays["enlargement"]["layers"].items()):
             kernel, bias = layer["kernel"], layer["bias"]
@@ -137,7 +137,7 @@ def _step(graph: Any, recipe: Recipe, state: Any, inputs: Any) -> Any:
 
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=COMPILER)
 def _epoch(graph: Any, recipe: Recipe, state: Any, batches: Any) -> Any:
-    """A whole epoch is one call, since each call pays to set up its scratch memory."""
+    """Runs a whole epoch in one call, since every call has to set up its scratch memory."""
     return jax.lax.scan(functools.partial(_step, graph, recipe), state, batches)
 
 

@@ -22,13 +22,14 @@ from nfr_jax.evaluation.records import Attempt, Attempts
 from nfr_jax.memory import MemoryBudget, return_free_memory
 from nfr_jax.parallel import thread_map
 
-WORKING_BYTES = 5 << 28  # for all the attackers that run at one time, on any number of cores
-LARGE_PAIRS = 1 << 26  # with more pairs of rows, only one view is in memory at a time
+WORKING_BYTES = 5 << 28  # shared by all running attackers, whatever the number of cores
+LARGE_PAIRS = 1 << 26  # above this many attacker rows × all rows, views are built one at a time
 THREADS = 8  # more would wait for Python's lock, and each holds on to freed memory
-SCREENING_ROWS = 500  # every trial is scored on enough inner folds to validate on this many
+SCREENING_ROWS = 500  # a trial is first scored on just enough inner folds to cover this many rows
 FINALISTS = 3  # the best trials, which are then scored on all inner folds
 
-# A trial with a fixed budget of steps need not converge, and may revisit a point.
+# Warnings to drop, along with ConvergenceWarning: a trial has a fixed number of steps, so it need
+# not converge, and the search may try a point twice.
 _HARMLESS = re.compile("The objective has been evaluated|`sklearn.utils.parallel.delayed`")
 
 
@@ -46,14 +47,17 @@ def attack(
     settings: ConfigDict,
     tuned: Attempts | None = None,
 ) -> Attempts:
-    """Runs every attacker whose view `evidence` offers on every attribute.
+    """Attacks every attribute with every attacker whose view `evidence` offers.
 
     Args:
         seed: for samples, inner folds and classifiers.
         evidence: the templates.
         data: the subjects and attributes of the same rows. Floats are a continuous attribute.
         settings: the `attack` section of a configuration.
-        tuned: earlier attempts, whose hyperparameters then replace tuning.
+        tuned: earlier attempts, whose hyperparameters are then used without tuning.
+
+    Returns:
+        Each `Attempt`, by attribute and then by attacker.
     """
     jobs = [
         (name, attacker)
@@ -110,7 +114,7 @@ def attack(
 
 
 def balanced_sample(rng: np.random.Generator, labels: np.ndarray, size: int) -> np.ndarray:
-    """At most `size` positions, as many of each class."""
+    """The sorted indices of at most `size` random labels, equally many per class."""
     classes, counts = np.unique(labels, return_counts=True)
     each = min(counts.min(), size // len(classes))
     picks = [rng.permutation(np.flatnonzero(labels == kind))[:each] for kind in classes]
@@ -126,7 +130,11 @@ def tune(
     subjects: np.ndarray,
     settings: ConfigDict,
 ) -> Mapping[str, Any]:
-    """The hyperparameters that do best on person-disjoint inner folds of a balanced sample."""
+    """The attacker's best hyperparameters, or {} if there is nothing to tune or to validate on.
+
+    Trials are scored on a class-balanced sample of `rows`, split into inner folds that share no
+    person. An attacker with `out_of_bag` is scored by that instead.
+    """
     if not attacker.space or settings.trials <= 1:
         return {}
     rng, continuous = np.random.default_rng(seed), leakage.is_continuous(labels)

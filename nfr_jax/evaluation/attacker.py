@@ -15,18 +15,18 @@ from nfr_jax.parallel import spans
 
 PACKAGE = "nfr_jax.evaluation.attackers"
 VIEWS = ("templates", "distances", "axes", "reconstruction", "scores", "unprotected")
-NARROW = 512  # features; no view of principal axes has more
+NARROW = 512  # most features in a narrow view; all views of principal axes are narrow
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Task:
-    """Labelled rows to learn from, and rows to label.
+    """One attack problem: labelled training rows, and test rows whose labels must be predicted.
 
     Attributes:
         train: (n, features), or (n, n) in a pairwise view.
         labels: (n,) class numbers, or the values of a continuous attribute.
         test: (m, features), or (m, n) in a pairwise view.
-        copies: (copies, n, features): `train`, and the same faces protected afresh.
+        copies: (copies, n, features): `train`, then other references of the same faces.
         weights: (n,), lower for a person with many photos, since those are alike.
         seed: for the classifier.
     """
@@ -41,7 +41,10 @@ class Task:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class View:
-    """Templates in one form. The attacker's own rows come first, then the stolen ones.
+    """Templates in the form that some attackers take, such as distances or principal axes.
+
+    The attacker's own rows come first, then the stolen ones. A `pairwise` view holds each row's
+    distance to each of the attacker's rows, in place of features.
 
     Attributes:
         copies: (copies, rows, features), or (1, rows, attacker's rows) if `pairwise`.
@@ -87,13 +90,14 @@ class Attacker:
     """A classifier on one view of the templates.
 
     Attributes:
-        name: its key in `results.json`.
+        name: identifies it in `results.json`.
         view: one of `VIEWS`, which `evidence.py` describes.
         predict: takes a `Task` and hyperparameters, and labels `task.test`. The defaults of its
             keyword-only parameters are the first trial.
-        space: name to (low, high), to (low, high, "log-uniform"), or to a list of choices.
-        out_of_bag: if given, it labels `task.train` in place of the inner folds.
-        regress: like `predict`, for continuous attributes. Without it they are passed over.
+        space: each hyperparameter's range: (low, high), (low, high, "log-uniform"), or a list of
+            choices.
+        out_of_bag: predicts `task.train` out of bag. If given, tuning uses it, not inner folds.
+        regress: like `predict`, for continuous attributes. Without it they are skipped.
     """
 
     name: str
@@ -113,7 +117,7 @@ class Attacker:
 
     @property
     def defaults(self) -> dict[str, Any]:
-        """The first trial."""
+        """The default of each tuned hyperparameter. Tuning tries these first."""
         parameters = inspect.signature(self.predict).parameters.values()
         return {
             p.name: p.default
@@ -137,7 +141,7 @@ def attacker_modules() -> dict[str, str]:
 
 
 def attackers(names: tuple[str, ...] = ()) -> list[Attacker]:
-    """The named attackers, or else every one, a fork's included."""
+    """The named attackers or, with no names, all those in the `attackers` folder."""
     modules = map(importlib.import_module, attacker_modules().values())
     found = {attacker.name: attacker for module in modules for attacker in module.ATTACKERS}
     for name in names:

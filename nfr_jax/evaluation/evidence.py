@@ -1,6 +1,6 @@
-"""The forms in which attackers see one set of templates.
+"""The views of one set of templates: the forms in which attackers get them.
 
-The large views are not kept here, so that their memory is free once their attackers are done.
+Large views are not cached, so that their memory is freed once their attackers are done.
 """
 
 import functools
@@ -18,11 +18,11 @@ from nfr_jax.model import host
 from nfr_jax.model.base import Model
 from nfr_jax.parallel import spans
 
-COPIES = 4  # references that the holder of a model makes of each labelled face
+COPIES = 4  # references per face: an attacker who holds the model can make several
 
 
 def as_vectors(templates: Array) -> Array:
-    """Symbols as numbers, and vectors without their length, which CSN randomises."""
+    """Templates as float32. Real-valued ones get unit length, since CSN randomises the length."""
     numbers = templates.astype(np.float32)
     return numbers if templates.dtype.kind in "biu" else unit(numbers)
 
@@ -42,13 +42,17 @@ def _standardised(rows: np.ndarray, known: int) -> View:
 
 
 class Evidence:
-    """What the paper's attackers see. The first `known` rows are theirs; the rest are stolen."""
+    """The views that the paper's attackers use. Each view is a property.
+
+    The first `known` rows of `stored` are the attacker's own labelled templates. The rest are the
+    stolen ones, whose labels the attacker must predict.
+    """
 
     def __init__(self, stored: np.ndarray, known: int) -> None:
         self.stored, self.known = stored, known
 
     def offers(self, view: str) -> bool:
-        """Whether an attacker on `view` can work with this much knowledge."""
+        """Whether this kind of evidence has the named view."""
         return hasattr(type(self), view)
 
     @property
@@ -58,23 +62,23 @@ class Evidence:
 
     @property
     def distances(self) -> View:
-        """Squared distances between `templates`, for every trial and attribute."""
+        """Squared distances from each row of `templates` to each of the attacker's rows."""
         rows = self.templates.copies[0]
         return View(linear.squared_distances(rows, self.known)[None], pairwise=True)
 
     def _principal(self, copies: np.ndarray) -> View:
-        """Centred and decorrelated, so that whitening is a scaling of each column."""
+        """A view of `copies` on their principal axes, so that whitening just scales columns."""
         centred = copies - copies[:, : self.known].mean((0, 1))
         own = centred[:, : self.known].reshape(-1, centred.shape[-1])
         return View(centred @ linear.principal_axes(own, linear.MAX_AXES)[0])
 
 
 class UninformedEvidence(Evidence):
-    """What can be made of labelled templates without their model."""
+    """The views of an attacker who has labelled templates, but not their model."""
 
     @functools.cached_property
     def axes(self) -> View:
-        """Coordinates on the templates' own principal axes, and their length, which may tell."""
+        """The templates on their principal axes, and their log length, which may leak too."""
         rows = self.templates.copies[0]
         axes, variances = linear.principal_axes(rows[: self.known], linear.MAX_AXES)
         lengths = np.log(np.linalg.norm(self.stored, axis=1, keepdims=True))
@@ -84,7 +88,7 @@ class UninformedEvidence(Evidence):
 
 
 class InformedEvidence(Evidence):
-    """What the holder of the model makes of references, given labelled faces of their own."""
+    """The views of an attacker who holds the model, and labelled faces of their own."""
 
     def __init__(self, key: jax.Array, model: Model, embeddings: np.ndarray, known: int) -> None:
         self.model, self.faces = model, unit(embeddings)
@@ -94,7 +98,7 @@ class InformedEvidence(Evidence):
         super().__init__(stored, known)
 
     def references(self, copy: int) -> np.ndarray:
-        """One of the `COPIES` references of each face. Only the first, `stored`, is kept."""
+        """Reference number `copy` of each face. Copy 0 is `stored`; the others are recomputed."""
         return self._protect(copy) if copy else self.stored
 
     def offers(self, view: str) -> bool:
@@ -104,7 +108,7 @@ class InformedEvidence(Evidence):
 
     @functools.cached_property
     def unprotected(self) -> View:
-        """For a naive attacker, who takes the stolen templates for plain embeddings."""
+        """The attacker's own embeddings, then the stolen templates treated as embeddings."""
         stolen = unit(self.stored[self.known :].astype(np.float32))
         return _standardised(np.vstack([self.faces[: self.known], stolen]), self.known)
 
@@ -116,7 +120,7 @@ class InformedEvidence(Evidence):
 
     @functools.cached_property
     def reconstruction(self) -> View:
-        """The embedding as rebuilt from one reference, unshuffled towards the mean probe."""
+        """Embeddings rebuilt from one reference each, after unshuffling towards the mean probe."""
         mean = as_vectors(self.probes[: self.known]).mean(0)
         coordinates = self._unshuffled(np.broadcast_to(mean, self.probes.shape))
         return self._principal(self._rebuilt([coordinates, *self._inverted]))
@@ -130,9 +134,10 @@ class InformedEvidence(Evidence):
         return View(costs[None], pairwise=True)
 
     def rebuilt(self, count: int, first: int = 0) -> np.ndarray:
-        """The stolen embeddings from `count` references of each, from number `first` on.
+        """Rebuilds each stolen embedding from the mean of `count` references, from copy `first` on.
 
-        A shuffled record is given its right order, since an attacker can try them all.
+        A shuffled reference is first put in its true order, since an attacker could try every
+        order.
         """
         if (count, first) not in self._faces_from:
             sources = (self._ordered, *self._inverted)
@@ -141,14 +146,14 @@ class InformedEvidence(Evidence):
         return self._faces_from[count, first]
 
     def _rebuilt(self, candidates: list[np.ndarray]) -> np.ndarray:
-        """Ridge regression from whichever candidate rebuilds the attacker's own faces best."""
+        """Embeddings by ridge regression, from the candidate that best fits the known faces."""
         truth = self.faces[: self.known]
         found = [linear.Ridge.fit(one[0, : self.known], truth)(one) for one in candidates]
         return min(found, key=lambda faces: np.mean((faces[0, : self.known] - truth) ** 2))
 
     @functools.cached_property
     def _inverted(self) -> list[np.ndarray]:
-        """What the method's own inverse makes of every copy, if it has one."""
+        """[`model.invert` of every copy], or [] if the method has no inverse."""
         if not self.model.has_inverse():
             return []
         copies = [host.by_rows(self.model.invert, self.references(copy)) for copy in range(COPIES)]
@@ -156,6 +161,10 @@ class InformedEvidence(Evidence):
 
     @functools.cached_property
     def _basis(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The mean, principal axes and variances of the attacker's probes.
+
+        The references are used instead if their shape differs from that of the probes.
+        """
         alike = self.probes.shape == self.stored.shape
         own = as_vectors((self.probes if alike else self.stored)[: self.known])
         mean = own.mean(0)

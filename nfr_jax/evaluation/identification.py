@@ -16,7 +16,7 @@ Sides = dict[str, Scores]
 
 
 def rate(errors: Any, trials: float) -> CountedRate:
-    """The rate of errors, or its one-sided 95% Clopper-Pearson bound if they are too few."""
+    """errors / trials, or its one-sided 95% Clopper-Pearson upper bound if errors are too few."""
     count, total = round(errors), round(trials)
     bound = count < min(MIN_ERRORS, total)
     value = betaincinv(count + 1, total - count, 0.95) if bound else count / total
@@ -49,9 +49,9 @@ def identification_row(
 
     Args:
         size: the number of references.
-        fpir: the share of strangers that may be taken for somebody.
+        fpir: the target share of probes of unenrolled people that match somebody.
         mates: each enrolled probe's score against its own reference.
-        rivals: the best score against anybody else, of those probes and then of the strangers.
+        rivals: each probe's best impostor score, for enrolled probes and then unenrolled ones.
         predicted: the theory's score distributions. It takes comparisons to be independent.
     """
     genuine, impostor = predicted["genuine"], predicted["impostor"]

@@ -1,4 +1,4 @@
-"""Irreversibility: what references of one face give back (section 3.3)."""
+"""Irreversibility: how much of a face can be rebuilt from its references (section 3.3)."""
 
 import jax
 import numpy as np
@@ -12,7 +12,10 @@ REFERENCES = (1, 2, 4, 8, 16)
 
 
 def inversion(key: jax.Array, evidence: InformedEvidence) -> Inversion[float]:
-    """By the better of ridge regression and the method's own inverse."""
+    """How well stolen faces are rebuilt, by the number of references per face.
+
+    It uses ridge regression, or the method's own inverse where that is better.
+    """
     mean = evidence.faces[: evidence.known].mean(0)
     truth = unit(evidence.faces[evidence.known :] - mean)
     cosines = {
@@ -27,7 +30,10 @@ def inversion(key: jax.Array, evidence: InformedEvidence) -> Inversion[float]:
 
 
 def _certain(key: jax.Array, model: NegativeModel, positives: np.ndarray) -> dict[str, float]:
-    """A symbol is certain once negatives have shown every other bin."""
+    """The share of positive symbols that are known for certain, by the number of references.
+
+    A symbol is certain once the negative templates have shown all k - 1 other values.
+    """
     seen, shares = np.zeros(positives.shape, np.uint16), {}
     for count, draw in enumerate(jax.random.split(key, REFERENCES[-1]), start=1):
         seen |= np.uint16(1) << model.negate(positives, draw)

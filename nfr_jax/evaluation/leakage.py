@@ -1,6 +1,8 @@
 """Measures of what attackers achieve.
 
 In an attack, an attribute is an array of text if it has classes, and of floats if it is continuous.
+An attacker's *lead* runs from 0 for guessing to 1 for no errors. It is
+(accuracy - chance) / (1 - chance), or 1 - error / (error of guessing) for a continuous attribute.
 """
 
 import math
@@ -8,7 +10,7 @@ import math
 import numpy as np
 
 RESAMPLES = 1000
-REAL_LEAK = 0.1  # of the way from guessing to certainty: 55% where chance is 50%
+REAL_LEAK = 0.1  # the least lead that matters: 55% accuracy where chance is 50%
 
 Marked = tuple[np.ndarray, np.ndarray, np.ndarray]  # the subjects, labels and marks of test rows
 
@@ -24,12 +26,12 @@ def is_known(labels: np.ndarray) -> np.ndarray:
 
 
 def strata(labels: np.ndarray) -> np.ndarray:
-    """The classes that count equally. A continuous attribute has one."""
+    """Each row's class, for balancing. A continuous attribute counts as a single class."""
     return np.zeros(len(labels), int) if is_continuous(labels) else labels
 
 
 def marks(labels: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-    """1 for each right class and 0 for a wrong one, or the absolute error of each number."""
+    """Each row's mark: 1 for the right class and 0 for a wrong one, or its absolute error."""
     return np.abs(guesses - labels) if is_continuous(labels) else (guesses == labels).astype(int)
 
 
@@ -40,14 +42,17 @@ def balanced_mean(labels: np.ndarray, marked: np.ndarray) -> float:
 
 
 def suppression(original: float, protected: float) -> float | None:
-    """The share of the original accuracy that protection takes away (section 4.2)."""
+    """The suppression rate of section 4.2: (original - protected) / original, of accuracies."""
     return (original - protected) / original if original else None
 
 
 def pic(
     accuracy: float, protected_accuracy: float, eer: float, protected_eer: float
 ) -> float | None:
-    """Privacy gain against identity loss. It is undefined where the original makes no error."""
+    """The privacy gain against identity loss (PIC), or None if the original makes no errors.
+
+    PIC = (accuracy - protected_accuracy) / (1 - accuracy) - (protected_eer - eer) / eer
+    """
     if accuracy == 1 or eer == 0:
         return None
     return (accuracy - protected_accuracy) / (1 - accuracy) - (protected_eer - eer) / eer
@@ -71,21 +76,22 @@ def confidence_interval(rng: np.random.Generator, folds: list[Marked]) -> tuple[
 
 
 def is_leak(low: float, high: float) -> bool:
-    """Whether an interval of the lead over guessing is clear of zero.
+    """Whether a confidence interval of the attacker's lead lies above zero.
 
-    It is widened by half first, since the best of a dozen attackers is often just lucky.
+    The interval is first widened by half, since the best of a dozen attackers is often just lucky.
     """
     return low - (high - low) / 4 > 1e-6
 
 
 def people_needed(folds: list[Marked], interval: tuple[float, float], chance: float) -> int | None:
-    """How many people would tell whether there is a real leak. None if these already do.
+    """How many test people it would take to confirm or rule out a leak. None if these suffice.
 
-    They do if the interval `is_leak`, or if it is narrow and ends short of a real leak.
+    They suffice if the interval passes `is_leak`, or if it is narrow and ends below `REAL_LEAK`.
     """
     subjects, labels, _ = map(np.concatenate, zip(*folds, strict=True))
     sizes = np.array([len(np.unique(subjects[labels == kind])) for kind in np.unique(labels)])
-    # An attacker who always names one class has an interval of no width, so the count decides.
+    # The expected half width comes from the class sizes, since the measured interval has no width
+    # for an attacker who always names one class.
     blur = 1.96 * math.sqrt(np.sum(chance * (1 - chance) / sizes)) / len(sizes)
     leads = (np.array(interval) - chance) / (1 - chance)
     return _needed(len(np.unique(subjects)), leads, blur / (1 - chance))
@@ -101,7 +107,11 @@ def people_needed_for_number(
 
 
 def _needed(people: int, leads: np.ndarray, blur: float) -> int | None:
-    """`leads` is the interval, and `blur` its expected half width, from guessing 0 to certain 1."""
+    """The people needed to shrink `blur` to half of `REAL_LEAK`, and at least twice `people`.
+
+    `leads` is the interval of the lead, and `blur` is its expected half width. The result is
+    rounded up to hundreds, or is None if the interval already decides.
+    """
     if is_leak(*leads) or (leads[1] < REAL_LEAK and blur < REAL_LEAK):
         return None
     return 100 * math.ceil(people * max((2 * blur / REAL_LEAK) ** 2, 2) / 100)

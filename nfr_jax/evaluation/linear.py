@@ -12,14 +12,14 @@ from nfr_jax.model import host
 from nfr_jax.parallel import spans
 
 MAX_AXES = 256
-NOISE_GAP = 3  # a fall in variance from one axis to the next that marks the end of the signal
+NOISE_GAP = 3  # where variance falls by this factor between axes, the later axes are noise
 RIDGE_STRENGTHS = np.geomspace(1e-5, 1e1, 4)  # times the inputs' total variance
 
-_product = functools.partial(jnp.matmul, precision="highest")  # accelerators would keep 10 bits
+_product = functools.partial(jnp.matmul, precision="highest")  # the default may keep 10 bits
 
 
 def zero_padded(rows: np.ndarray, columns: int = 1) -> np.ndarray:
-    """`rows` grown with zeros to one of few shapes, so that little has to be compiled.
+    """`rows` padded with zeros to one of a few heights, so that JAX compiles few shapes.
 
     Its width becomes a multiple of `columns`.
     """
@@ -34,7 +34,7 @@ def zero_padded(rows: np.ndarray, columns: int = 1) -> np.ndarray:
 def _spectrum(rows: Array, count: int) -> tuple[jax.Array, jax.Array]:
     if rows.shape[1] <= 4 * count:
         energy, axes = jnp.linalg.eigh(_product(rows.T, rows))
-    else:  # first narrow down to the span that random vectors are drawn into (Halko et al. 2011)
+    else:  # first find the leading subspace by randomised power iteration (Halko et al. 2011)
         span = jax.random.normal(jax.random.key(0), (rows.shape[1], count + 16))
         for _ in range(3):
             span = jnp.linalg.qr(_product(_product(rows, span).T, rows).T)[0]
@@ -52,7 +52,10 @@ def principal_axes(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
 
 
 def signal_rank(variances: np.ndarray, most: int) -> int:
-    """How many axes to keep: those before a sharp fall past most of the variance, or `most`."""
+    """How many axes to keep: those before the sharpest fall in variance, or else `most`.
+
+    A fall counts only if it exceeds `NOISE_GAP` and the axes before it hold 70% of the variance.
+    """
     falls = (variances[:-1] / variances[1:])[:most]
     falls[np.cumsum(variances)[: len(falls)] < 0.7 * variances.sum()] = 0
     falls[:8] = 0  # a few dominant axes are not the whole signal
@@ -66,7 +69,10 @@ def _squared_distances(rows: Array, columns: Array) -> jax.Array:
 
 
 def squared_distances(rows: np.ndarray, known: int) -> np.ndarray:
-    """From every row to each of the first `known`. Of the symmetric part, half is computed."""
+    """(rows, known): the squared Euclidean distance from each row to each of the first `known`.
+
+    Only half of the symmetric part is computed.
+    """
     out, tiles = np.empty((len(rows), known), np.float32), spans(len(rows), host.TILE // 2)
     placed = [jnp.asarray(zero_padded(rows[tile], 32)) for tile in tiles]
     for i, lower in enumerate(tiles):
@@ -79,7 +85,7 @@ def squared_distances(rows: np.ndarray, known: int) -> np.ndarray:
 
 @jax.jit
 def _ridge(inputs: Array, targets: Array, count: int) -> jax.Array:
-    """The weights, from centred rows of which the first `count` are real."""
+    """Ridge weights at the best strength. Rows are centred, and those after `count` are padding."""
     energy, axes = jnp.linalg.eigh(_product(inputs.T, inputs))
     energy, turned = jnp.maximum(energy, 0), _product(inputs, axes)
     cross = _product(turned.T, targets)

@@ -1,4 +1,8 @@
-"""Unlinkability and renewability: can two galleries be joined, and does a new model revoke?"""
+"""Unlinkability and renewability.
+
+A *linker* tries to tell whether two references, from different galleries, are of one person (a
+mated pair). Renewability asks whether a stolen reference is useless once a new model is fitted.
+"""
 
 import jax
 import numpy as np
@@ -16,7 +20,11 @@ MAX_NON_MATED = 200_000  # a sample of this many gives D_sys to three places
 
 
 def d_sys(mated: np.ndarray, non_mated: np.ndarray, bins: int = 30) -> float:
-    """Linkability (Gomez-Barrero et al. 2018) from bin masses: 0 is unlinkable, 1 linked."""
+    """Linkability D_sys (Gomez-Barrero et al. 2018), from 0 (unlinkable) to 1 (fully linkable).
+
+    D_sys = Σ m max(0, (m - n) / (m + n)) over histogram bins, where m and n are the shares of the
+    mated and of the non-mated scores in a bin.
+    """
     edges = np.histogram_bin_edges(np.concatenate([mated, non_mated]).astype(float), bins)
     linked, other = (np.histogram(side, edges)[0] / len(side) for side in (mated, non_mated))
     seen = linked > 0
@@ -28,12 +36,14 @@ def d_sys(mated: np.ndarray, non_mated: np.ndarray, bins: int = 30) -> float:
 def linkage(
     rng: np.random.Generator, old: InformedEvidence, new: InformedEvidence, subjects: np.ndarray
 ) -> dict[str, dict[str, Link]]:
-    """Every linker that each case allows, on the stolen rows.
+    """Each linker's `Link` on the stolen rows, by case and then by linker.
+
+    The cases are two galleries with one model, with two secret models, and with two stolen models.
 
     Args:
         rng: for the anchors, and the shuffled labels that give D_sys its floor.
         old: the references under one model.
-        new: the same faces under a model fitted apart.
+        new: the same faces under a separately fitted model.
         subjects: the people of all rows.
     """
     known, masks = old.known, pair_masks(subjects[old.known :])
@@ -76,7 +86,7 @@ def forgeries_accepted(
     subjects: np.ndarray,
     threshold: float,
 ) -> float:
-    """How often an embedding rebuilt from an old reference passes as its owner's new one."""
+    """The share of embeddings rebuilt from old references that match their owner's new ones."""
     forged = renewed.probe(old.rebuilt(1) + np.float32(1e-12), key)  # never all zeros
     first, second = np.nonzero(pair_masks(subjects)["genuine"])
     return float(np.mean(renewed.paired_scores(forged[first], references[second]) >= threshold))

@@ -1,6 +1,6 @@
-"""What the measures return.
+"""The records that the evaluation functions return.
 
-A generic record holds one number for one fold. The same record of `PerFold` values holds a study.
+A generic record holds floats for one fold, or `PerFold` tuples for all folds of a study.
 """
 
 import dataclasses
@@ -36,7 +36,7 @@ class Recognition:
     Attributes:
         at_fmr: by target FMR, with the threshold taken from the test scores.
         roc: the FNMR at each of `verification.ROC_FMRS`.
-        deployed: at the threshold that other people give for an FMR of 0.1%.
+        deployed: at the threshold that gives an FMR of 0.1% on the held-back people.
         groups: at that threshold, by attribute and class.
     """
 
@@ -55,7 +55,7 @@ class Attempt:
 
     Attributes:
         score: the balanced accuracy or, for a continuous attribute, the mean absolute error.
-        per_row: for each labelled stolen row, 1 if it was guessed right, or else its error.
+        per_row: for each labelled stolen row, 1 if right and 0 if wrong, or its absolute error.
     """
 
     score: float
@@ -68,7 +68,7 @@ Attempts = Mapping[str, Mapping[str, Attempt]]  # by attribute, then by attacker
 
 @dataclasses.dataclass(frozen=True)
 class Inversion(Generic[T]):
-    """What references of one face give back, by their number.
+    """How much of a face can be rebuilt, by the number of references that the attacker has.
 
     Attributes:
         cosine: between the rebuilt and the true embedding, both centred.
@@ -104,7 +104,7 @@ class Links:
 
 @dataclasses.dataclass(frozen=True)
 class DialSetting:
-    """Where calibration left a dial, and whether the EER there is the one asked for."""
+    """The calibrated value of a dial, and whether it `reached` the target EER."""
 
     value: float
     reached: bool

@@ -12,14 +12,14 @@ from nfr_jax.errors import InputError
 
 PROTOCOLS = ("disjoint", "paper", "pairs", "set_aside")
 HELD_BACK = 0.15
-# All pairs of these rows are held in memory. Past the limits a role keeps a sample of its people.
+# All pairs of these rows are held in memory, so larger sets are cut to a sample of their people.
 MAX_ATTACKER_ROWS = 12_000
 MAX_TEST_ROWS = 8_000
 
 
 @dataclasses.dataclass(frozen=True)
 class Split:
-    """The rows of each role in one fold."""
+    """One fold's rows by role: fitting the method, setting thresholds, attacking, testing."""
 
     method: np.ndarray
     held_back: np.ndarray  # the method's people that it is not fitted on
@@ -30,7 +30,10 @@ class Split:
 def deal(
     rng: np.random.Generator, subjects: np.ndarray, strata: list[np.ndarray], folds: int
 ) -> np.ndarray:
-    """Each row's fold. People are dealt out in the order of their strata, rarest first."""
+    """Each row's fold. People are dealt out like cards, so that classes spread evenly.
+
+    Each array in `strata` has one class per row. People of the rarest classes are dealt first.
+    """
     _, first, person = np.unique(subjects, return_index=True, return_inverse=True)
     sizes = []
     for stratum in strata:
@@ -53,7 +56,7 @@ def with_copies_joined(data: Dataset) -> Dataset:
     count, group = csgraph.connected_components(links, directed=False)
     if count == len(names):
         return data
-    if np.bincount(group).max() > max(len(names) / 10, 4):  # coarse templates, and not copies
+    if np.bincount(group).max() > max(len(names) / 10, 4):  # probably coarse values, not copies
         note = "Many people share identical rows. If those are copies, leaks are overstated."
         return dataclasses.replace(data, notes=(*data.notes, note))
     note = (
@@ -64,7 +67,7 @@ def with_copies_joined(data: Dataset) -> Dataset:
 
 
 def row_digests(data: Dataset) -> np.ndarray:
-    """Equal for identical embeddings."""
+    """The SHA-256 of each embedding, for finding identical rows."""
     return np.array([hashlib.sha256(row.tobytes()).digest() for row in data.embeddings])
 
 
@@ -74,7 +77,7 @@ def repeated(subjects: np.ndarray) -> np.ndarray:
 
 
 def hold_back(rng: np.random.Generator, subjects: np.ndarray) -> np.ndarray:
-    """A mask of 15% of the people: of those with several images, and of the rest."""
+    """A row mask of 15% of the people with several images, and 15% of those with one."""
     several, chosen = repeated(subjects), []
     for group in (np.unique(subjects[several]), np.unique(subjects[~several])):
         share = max(round(HELD_BACK * len(group)), min(2, len(group) // 2))
@@ -85,7 +88,7 @@ def hold_back(rng: np.random.Generator, subjects: np.ndarray) -> np.ndarray:
 def at_most(
     rng: np.random.Generator, subjects: np.ndarray, rows: np.ndarray, limit: int
 ) -> np.ndarray:
-    """`rows`, or those of a random sample of their people if there are more than `limit`."""
+    """At most `limit` of `rows`, sampled person by person."""
     people, person = np.unique(subjects[rows], return_inverse=True)
     return np.sort(rows[np.argsort(rng.random(len(people))[person], kind="stable")[:limit]])
 

@@ -26,8 +26,8 @@ def search(
 ) -> list[Point]:
     """Tries `trials` points, and returns them from the highest `objective` to the lowest.
 
-    `start` is tried first and wins ties. A space of choices alone that has no more than `trials`
-    points is tried whole.
+    `start` is tried first and wins ties. If every dimension is a list of choices and there are at
+    most `trials` combinations, each combination is tried once.
     """
 
     def named(point: Sequence) -> Point:

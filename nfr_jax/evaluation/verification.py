@@ -18,7 +18,7 @@ BISECTIONS = 14
 
 
 def all_scores(key: Key, model: Model, data: Dataset, secrets_kept: bool = False) -> np.ndarray:
-    """Every image as a probe against every image as a reference.
+    """The (n, n) scores of every image as a probe against every image as a reference.
 
     With `secrets_kept`, an impostor lacks the claimed person's secret and brings another.
     """
@@ -32,7 +32,7 @@ def all_scores(key: Key, model: Model, data: Dataset, secrets_kept: bool = False
 
 
 def pair_masks(subjects: np.ndarray) -> dict[str, np.ndarray]:
-    """Which cells of `all_scores` are genuine, and which impostor. No image meets itself."""
+    """Masks of the genuine and the impostor cells of `all_scores`. The diagonal is in neither."""
     person = np.unique(subjects, return_inverse=True)[1]
     same = person[:, None] == person
     impostor = ~same
@@ -48,7 +48,7 @@ def pair_scores(scores: np.ndarray, subjects: np.ndarray) -> dict[str, Scores]:
 def verify(
     key: jax.Array, model: Model, held_back: Dataset, test: Dataset, secrets_kept: bool = False
 ) -> Recognition:
-    """The metrics of section 4.2, and each group's errors at a threshold set on other people."""
+    """The metrics of section 4.2 on `test`, and error rates at a threshold set on `held_back`."""
     scores = all_scores(key, model, test, secrets_kept)
     sides = pair_scores(scores, test.subjects)
     others = all_scores(substream(key, 3), model, held_back, secrets_kept)
@@ -90,12 +90,12 @@ def calibrate_dial(
     ends: tuple[float, float],
     held_back: Dataset,
 ) -> DialSetting:
-    """Where a method's dial gives the EER of `target` on `held_back` (section 4.6).
+    """Bisects for the dial value that gives the EER of `target` on `held_back` (section 4.6).
 
     Args:
         key: for the references.
         target: the model to match.
-        fit: the method at a value of its dial.
+        fit: returns the method's model for a value of its dial.
         ends: the dial's weakest and strongest value.
         held_back: people that neither was fitted on.
     """

@@ -1,4 +1,4 @@
-"""The audit: what labelled templates leak, or what a model's templates of labelled faces would."""
+"""The audit: measures what labelled templates leak, whether given or made by a given model."""
 
 import dataclasses
 import functools
@@ -41,7 +41,7 @@ def audit(
         **settings: keys of a configuration's `attack` section, such as `attackers` and `trials`.
 
     Returns:
-        The row of `results.json`. `.best[attribute].accuracy` is the headline.
+        The row of `results.json`. `.best[attribute].accuracy` is the best attacker's accuracy.
     """
     config, rows = default_config(), as_embeddings(data.embeddings)
     for name in settings.keys() - config.attack.keys():
@@ -56,7 +56,7 @@ def audit(
 
 
 def run(config: ConfigDict, data: Dataset, workdir: Path, model: Model | None) -> StudyResults:
-    """The contents of `results.json`. The attackers learn from all folds but the test fold."""
+    """Runs an audit and returns its results. Attackers learn from all folds but the test fold."""
     if not data.attributes:
         raise InputError("An audit needs labels, such as a gender column, beside the templates.")
     check_settings(config.attack)

@@ -1,4 +1,4 @@
-"""One block of a simulated gallery against all the probes. Each pair is compared once."""
+"""Compares one block of a simulated gallery's people with all probes, each pair once."""
 
 import functools
 from collections.abc import Callable
@@ -18,25 +18,25 @@ from nfr_jax.model import host
 from nfr_jax.parallel import spans, thread_map
 
 BLOCK = 16_384  # people
-MAX_STEP_PAIRS = 1 << 28  # over all devices: a gigabyte of distances, and no count overflows
+MAX_STEP_PAIRS = 1 << 28  # per step on all devices: 1 GiB of distances, and int32 counts suffice
 CPU_ROWS = 256  # drawn at a time, so that their enlargement stays in cache
 
 
 class Totals(NamedTuple):
-    """All that is kept of a block. The first row is for genuine pairs, the second for impostors."""
+    """The summary of one block. Row 0 of each array is for genuine pairs, row 1 for impostors."""
 
-    counts: Array  # (2, L + 1): how many pairs differ in so many symbols
-    highest: Array  # (2, probes): the most symbols in which each probe differs from anybody
+    counts: Array  # (2, L + 1): the number of pairs at each distance, NHD × L
+    highest: Array  # (2, probes): each probe's highest distance
 
 
-# From the people of a block, and whether their templates are negated.
+# Takes the numbers of a block's people, and whether to negate their templates.
 Step = Callable[[range, bool], Totals]
 
 _drawn = jax.jit(Crowd.stored, compiler_options=COMPILER)  # for probes and references alike
 
 
 def block_size(probes: int) -> int:
-    """People per block. It depends on nothing else, so that any devices give the same result."""
+    """People per block. It ignores the devices, so that results are the same on any of them."""
     return min(BLOCK, MAX_STEP_PAIRS // probes)
 
 
@@ -49,7 +49,7 @@ def live_probes(crowd: Crowd, subjects: np.ndarray) -> np.ndarray:
 
 
 def on_accelerator(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> Step:
-    """Each block is one jitted step, sharded over this host's devices. It does not wait."""
+    """A `Step` that runs one jitted call, sharded over this host's devices, without blocking."""
     mesh = Mesh(np.array(jax.local_devices()), ("references",))
     everywhere = NamedSharding(mesh, Spec())
     fixed = jax.device_put(
@@ -68,7 +68,7 @@ def on_accelerator(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> St
 def device_step(
     mesh: Mesh, rows: int, crowd: Crowd, probes: product.WideProbes, subjects: Array, block: Array
 ) -> Totals:
-    """Draws, enlarges, bins, negates, multiplies and reduces `rows` people on each device."""
+    """The `Totals` of one block. Each device generates and compares `rows` of its people."""
 
     def local(crowd: Crowd, probes: product.WideProbes, subjects: Array, block: Array) -> Totals:
         start, stop, negated = block
@@ -89,7 +89,7 @@ def device_step(
 
 
 def on_cpu(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> Step:
-    """JAX draws the templates, and the packed matcher compares them, which is far faster here."""
+    """A `Step` that generates templates in JAX and compares them by popcount, which suits CPUs."""
     from nfr_jax.matching.cpu import CpuMatcher  # an accelerator needs no Numba
 
     layout, placed = crowd.model.layout, jax.device_put(crowd)

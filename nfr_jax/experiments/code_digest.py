@@ -14,7 +14,7 @@ _INSTALLED = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "p
 
 
 def code_digest(modules: Iterable[str]) -> str:
-    """Changes with the code of `modules` or of what they import, but not with their comments.
+    """A digest of `modules` and all that they import, ignoring comments and docstrings.
 
     Installed libraries are not followed, unless one of `modules` is part of them.
     """

@@ -15,14 +15,14 @@ LFW_NOTE = "LFW has no race labels of its own: public ones are model-labelled, a
 
 
 def default_config() -> ConfigDict:
-    """Every key, locked so that a mistyped one is an error."""
+    """A configuration with every key at its default, locked so that a mistyped key is an error."""
     config = ConfigDict(
         {
             "experiment": "study",  # or simulation
             "title": "",
             "seed": 0,
-            "seeds": (),  # several splits of the same data, pooled
-            "platform": "",  # cpu, gpu or tpu insists on that device
+            "seeds": (),  # repeats the study with each seed, and pools the folds
+            "platform": "",  # cpu, gpu or tpu requires that device
             "data": data_config(),
             "train": data_config(),  # if it has a path, the methods are fitted there
             "population": {"path": "", "labels": ""},  # labelled public faces, for nfr_learned
@@ -43,7 +43,7 @@ def default_config() -> ConfigDict:
                 "trials": 12,
                 "inner_folds": 3,
                 "sample": 3000,
-                "tune_each_fold": True,  # else the first fold's hyperparameters serve all
+                "tune_each_fold": True,  # False reuses the first fold's hyperparameters
                 "positives": True,  # also attack positive templates, for Table I
             },
             "linkage": True,  # fit a second model in each fold, and link across the two
@@ -51,7 +51,7 @@ def default_config() -> ConfigDict:
             "published": "",  # colorferet or adience prints the paper's figures beside ours
             "simulation": {
                 "identities": 1_000_000,
-                "probes": 2000,  # enrolled people who are searched for, and as many strangers
+                "probes": 2000,  # enrolled people searched for; as many again are unenrolled
                 "fpir": 0.01,
                 "theory_identities": 200_000,  # whose positive templates feed equation 4
             },
@@ -94,7 +94,7 @@ def paper_config(source: str, name: str, argument: str) -> ConfigDict:
 
 
 def make_quick(config: ConfigDict) -> None:
-    """Shrinks a study to minutes. Its figures show that the pipeline works, and no more."""
+    """Shrinks a study to minutes. Its results only show that the pipeline works."""
     config.title += " (quick)"
     config.folds = 3
     config.data.subjects = 1200
@@ -111,7 +111,7 @@ def is_quick(argument: str) -> bool:
 
 
 def chosen_options(config: ConfigDict, method: Method) -> dict[str, Any]:
-    """The options of `method` that the configuration moves from their defaults."""
+    """The options of `method` that the configuration sets to other than their defaults."""
     defaults = ConfigDict(_options(method))
     return {
         name: value
@@ -121,7 +121,7 @@ def chosen_options(config: ConfigDict, method: Method) -> dict[str, Any]:
 
 
 def _options(method: Method) -> dict[str, Any]:
-    """Keys of the right type. A dial starts empty, which asks a study to calibrate it."""
+    """The method's options as typed config keys. A dial is left empty, so studies calibrate it."""
     dial, keys = (method.kind.dial or (None,))[0], {}
     for name, option in options_of(method).items():
         empty = option.default is None or name == dial or option.kind is object

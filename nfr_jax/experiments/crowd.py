@@ -20,7 +20,7 @@ IDENTITY, ENROLLED_PHOTO, LIVE_PHOTO, NEGATION = range(4)  # what a person's dra
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Crowd:
-    """Any number of generated people under one model."""
+    """An unlimited supply of generated people, with their templates under one model."""
 
     key: jax.Array
     generator: FaceGenerator

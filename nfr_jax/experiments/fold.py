@@ -1,4 +1,4 @@
-"""The measurements of one row on one fold."""
+"""Measures one row of a study (a method with one choice of options) on one fold."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class FoldResult:
 
 @dataclasses.dataclass(frozen=True)
 class AttackResult:
-    """A stage that only attacks."""
+    """The saved result of a stage that runs only attacks."""
 
     attacks: Attempts
 
@@ -78,7 +78,11 @@ class Fold:
     roles: Roles
 
     def measure(self, row: Row, first: FoldResult | None) -> FoldResult:
-        """Everything about `row`. `first` is its first fold's result, which holds that tuning."""
+        """All measurements of `row` on this fold, read from saved stages where they exist.
+
+        `first` is the row's result on the first fold. Its hyperparameters are reused unless
+        `attack.tune_each_fold` is set.
+        """
         reused = None if self.config.attack.tune_each_fold else first
         settings = self.config.attack.to_dict() | {"positives": None}
         inputs = [self.code, self.roles.identity, row.identity, self._population(row), settings]
@@ -118,7 +122,7 @@ class Fold:
     def fit(
         self, row: Row, options: Mapping[str, Any], seed: int, rows: Any = slice(None)
     ) -> Model:
-        """A new model of the row's method, from the method's `rows`."""
+        """Fits the row's method on `rows` of the fold's training people, without saving it."""
         population = self.roles.population if row.method.kind.uses_population else None
         faces = self.roles.method.take(rows)
         return fit_dataset(faces, row.method, seed, options, population, profiled=False)
@@ -180,7 +184,7 @@ class Fold:
         probes, references = evidence.probes[evidence.known :], evidence.stored[evidence.known :]
         negative = model.index(references).histograms(probes, test.subjects, test.subjects)
         own = np.rint(model.paired_scores(probes, references) * model.layout.length).astype(int)
-        np.subtract.at(negative[0], own, 1)  # each image against its own negative
+        np.subtract.at(negative[0], own, 1)  # leave out each image against its own reference
         positive = planner.positive_counts(model, test.embeddings, test.subjects)
         return Histograms(*(tuple(map(tuple, counts.tolist())) for counts in (positive, negative)))
 

@@ -32,7 +32,10 @@ def join(settings: ConfigDict) -> None:
 
 
 def _check_reachable(coordinator: str) -> None:
-    """Debian gives a host's own name a loopback address, on which no other host could join."""
+    """Refuses a host name that resolves to a loopback address, where no other host could join.
+
+    Debian resolves a host's own name in that way.
+    """
     name = coordinator.rpartition(":")[0].strip("[]")
     try:
         addresses = {str(found[4][0]) for found in socket.getaddrinfo(name, None)}
@@ -47,6 +50,6 @@ def _check_reachable(coordinator: str) -> None:
 
 
 def gathered(array: np.ndarray) -> np.ndarray:
-    """Every process's `array`, stacked. It travels as bytes, since JAX would narrow an int64."""
+    """Every process's `array`, stacked. It is sent as bytes, since JAX would cut int64 to int32."""
     copies = multihost_utils.process_allgather(np.ascontiguousarray(array).view(np.uint8))
     return np.ascontiguousarray(copies).view(array.dtype)

@@ -1,4 +1,4 @@
-"""What `--population` and `config.population.path` may name."""
+"""Reads the population that `--population` or `config.population.path` names."""
 
 import dataclasses
 from pathlib import Path
@@ -26,7 +26,10 @@ def read_population(place: str, config: ConfigDict) -> Dataset | Population | No
 
 
 def as_crowd(faces: Dataset) -> Dataset:
-    """A flat folder is read as one person's photos. In a population they are many people's."""
+    """Drops the subject if all faces have the same one, since a population is of many people.
+
+    A folder without subfolders is otherwise read as the photos of one person.
+    """
     if len(set(faces.subjects.tolist())) > 1:
         return faces
     return dataclasses.replace(faces, subjects=np.full(len(faces), ""), has_identities=False)

@@ -16,7 +16,7 @@ LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn",
 
 
 def versions() -> dict[str, str]:
-    """Of Python, this package and the libraries that shape results."""
+    """The versions of Python, this package and the libraries that affect results."""
     own = {"python": platform.python_version(), "nfr-jax": __version__}
     return own | {name: metadata.version(name) for name in LIBRARIES}
 

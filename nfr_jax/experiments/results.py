@@ -29,7 +29,7 @@ class BestAttack:
     """The attacker with the highest mean balanced accuracy on one attribute.
 
     Attributes:
-        people_needed: if the test people are too few to rule out a real leak, how many would do.
+        people_needed: if the test people are too few to rule out a leak, how many it would take.
     """
 
     attacker: str
@@ -58,7 +58,10 @@ class BestRegression:
 
 @dataclasses.dataclass(frozen=True)
 class BestLink:
-    """The linker with the highest mean D_sys, with its scores' shares in bins from -1 to 1."""
+    """The linker with the highest mean D_sys. `linkers` has every linker's D_sys per fold.
+
+    The other fields are those of its `Link`, averaged over folds.
+    """
 
     d_sys: float
     floor: float
@@ -70,7 +73,7 @@ class BestLink:
 
 @dataclasses.dataclass(frozen=True)
 class Linkage:
-    """Linking two galleries by what the linker holds, and forging after a renewal."""
+    """The best linker in each case of `linkage.linkage`, and the share of forgeries accepted."""
 
     one_model: BestLink
     two_models: BestLink
@@ -107,7 +110,7 @@ class Theory:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RowResult:
-    """Everything about one kind of template. What a run did not measure is empty or None.
+    """The results of one method with one choice of options. Unmeasured fields are empty or None.
 
     Attributes:
         options: those that differ from the method's defaults. `settings` has all.
@@ -146,7 +149,7 @@ class RowResult:
 
 @dataclasses.dataclass(frozen=True)
 class DataFacts:
-    """The faces of a run.
+    """A description of the data that a run used.
 
     Attributes:
         rows_a_fold: for each fold, how many rows each role had.
@@ -180,7 +183,7 @@ class StudyResults(Results):
     """A study, whose first row is the unprotected one, or an audit.
 
     Attributes:
-        splits: a digest of who played which role in every fold.
+        splits: a digest of which people had which role in every fold.
     """
 
     rows: tuple[RowResult, ...]

@@ -1,4 +1,4 @@
-"""Who plays which role in each fold of a study."""
+"""Assigns people to roles in each fold of a study: training, held back, attacker's and test."""
 
 import dataclasses
 import functools
@@ -19,7 +19,7 @@ from nfr_jax.evaluation import leakage, splits
 from nfr_jax.experiments.population_input import read_population
 from nfr_jax.experiments.stages import derived_rng, digest
 
-SET_ASIDE = 5  # one person in this many
+SET_ASIDE = 5  # the set_aside protocol tests one person in this many
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,10 +36,10 @@ class Roles:
     """The people of one fold.
 
     Attributes:
-        method: whom methods are fitted on.
-        held_back: who set thresholds and dials.
+        method: the faces that methods are fitted on.
+        held_back: the faces that thresholds and dials are set on.
         exposed: the attacker's `known` rows, then the test rows, as attacks see them.
-        test: the test rows under their own subjects.
+        test: the test rows with their original subjects, before copies were joined.
         shared_models: whether every fold of this seed fits on the same people.
     """
 
@@ -75,11 +75,11 @@ class Roles:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cast:
-    """All the faces of a study, dealt into folds.
+    """All the data of a study, with each person assigned to a fold.
 
     Attributes:
         data: as loaded, with the study's notes.
-        exposed: the same rows with copies joined and labels made usable.
+        exposed: the same rows after `splits.with_copies_joined` and `splits.usable_labels`.
         assignments: each row's fold, by seed.
         whole: under the pairs protocol, every image, since the pairs name some that `data` drops.
     """
@@ -131,7 +131,8 @@ class Cast:
         rng, fold_of = derived_rng(seed, "roles", number), self.assignments[seed]
         split = splits.split(rng, self.exposed, fold_of, number, self.config.protocol)
         method, held_back = self.data.take(split.method), self.data.take(split.held_back)
-        # Under `paper` the attacker's people are the method's too. Nobody may know the others.
+        # People outside the method's folds must not be in `train` or the population. Under `paper`
+        # those are only the test people, since the attacker shares the method's folds.
         unseen = self.data.take(~np.isin(fold_of, fold_of[split.method]))
         if self.train:
             train, rng = _without(self.train, unseen, "train"), derived_rng(seed, "train")
@@ -161,7 +162,7 @@ class Cast:
         )
 
     def _paired(self, number: int, method: Dataset) -> PairedFaces | None:
-        """A threshold comes from pairs of the other folds, but not of the method's own people."""
+        """This fold's test pairs, and the other folds' pairs that the method was not fitted on."""
         if not self.pairs:
             return None
         people, tested = self.whole.subjects[self.pairs.rows], self.pairs.folds == number
@@ -215,7 +216,7 @@ def _folds(config: ConfigDict, seed: int, data: Dataset, pairs: Pairs | None) ->
         return np.array(list(map(pairs.fold_of.get, data.subjects.tolist(), dealt)))
     if config.protocol != "set_aside":
         return splits.assign_folds(rng, data, config.folds)
-    # By name alone, so that the same people stay aside whatever the seed or the sample.
+    # Chosen by a hash of the name, so that the same people are set aside for any seed or sample.
     rest = np.array([zlib.crc32(name.encode()) % SET_ASIDE > 0 for name in data.subjects.tolist()])
     fold_of = np.zeros(len(data), int)
     fold_of[rest] = 1 + splits.assign_folds(rng, data.take(rest), SET_ASIDE - 1)
@@ -223,10 +224,10 @@ def _folds(config: ConfigDict, seed: int, data: Dataset, pairs: Pairs | None) ->
 
 
 def _without(faces: Dataset, unseen: Dataset, name: str) -> Dataset:
-    """`faces` less the people who share a row, or a real name, with `unseen`."""
+    """`faces` without the people who share an embedding or a name with `unseen`."""
     shared = np.isin(splits.row_digests(faces), splits.row_digests(unseen))
     if faces.has_identities and unseen.has_identities:
-        # Two data sets may both number their people, so a bare number is no name.
+        # Two data sets may both number their people, so equal numbers are not a match.
         shared |= np.isin(faces.subjects, unseen.subjects) & ~np.strings.isdigit(faces.subjects)
     shared |= np.isin(faces.subjects, faces.subjects[shared]) & (faces.subjects != "")
     if shared.all():

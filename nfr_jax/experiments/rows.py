@@ -16,12 +16,12 @@ from nfr_jax.model.registry import Method, find_method
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """One kind of template.
+    """One row of a study's tables: a method with one choice of options.
 
     Attributes:
         code: a digest of the code that fits and runs the method.
         options: those that differ from the defaults, or that the study varies.
-        varied: the names of the latter.
+        varied: the names of the options that the study varies.
         secret: "kept" or "stolen", for a method with a secret per person.
         target: the row whose EER this one's dial is calibrated to, if any.
     """
@@ -46,7 +46,7 @@ class Row:
 
     @property
     def identity(self) -> list[Any]:
-        """All that its results depend on, beside the people."""
+        """Everything that the row's results depend on, apart from the data."""
         options, target = resolve_options(self.method, self.options), self.target
         return [self.method.name, self.code, options, self.secret, target and target.identity]
 

@@ -1,4 +1,4 @@
-"""A gallery of millions of generated people, streamed past a fixed set of probes.
+"""Simulates a gallery of millions of generated people, compared block by block with fixed probes.
 
 Any number of processes gives the same result, and memory does not grow with the gallery.
 """
@@ -30,7 +30,7 @@ from nfr_jax.model.training import fit_dataset
 
 MAX_IDENTITIES = 100_000_000
 MAX_PROBES = 100_000
-AHEAD = 2  # steps that a device is given before the host waits for one
+AHEAD = 2  # steps queued on the device ahead of the one that the host waits for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +38,9 @@ class Tally:
     """What the blocks seen so far add up to.
 
     Attributes:
-        counts: (2, 2, L + 1): negative and positive domain, genuine and impostor pairs.
-        rivals: (sizes, probes): the best NHD × L against somebody else, within each size's blocks.
+        counts: (2, 2, L + 1): pairs at each NHD × L, for negative and then positive references,
+            and for genuine and then impostor pairs.
+        rivals: (sizes, probes): the best impostor NHD × L among the people that each size adds.
         mates: each enrolled probe's NHD × L against its own reference.
     """
 
@@ -49,7 +50,7 @@ class Tally:
 
 
 def run(config: ConfigDict, workdir: Path) -> SimulationResults:
-    """The contents of `results.json`, the same on every process."""
+    """Runs the simulation and returns its results, which are the same on every process."""
     settings = config.simulation
     sizes = gallery_sizes(settings)
     rng = derived_rng(config.seed, "population")
@@ -98,7 +99,7 @@ def _roc(scores: identification.Sides) -> tuple[tuple[float, float], ...]:
 
 
 def gallery_sizes(settings: ConfigDict) -> list[int]:
-    """The enrolled probes alone, each power of ten above that, and the whole gallery."""
+    """The gallery sizes to report: `probes`, each power of ten above it, and `identities`."""
     if not 2 <= settings.probes <= min(settings.identities, MAX_PROBES):
         raise InputError(f"simulation.probes must be from 2 to identities, and {MAX_PROBES:,}.")
     if settings.identities > MAX_IDENTITIES:
@@ -110,7 +111,7 @@ def gallery_sizes(settings: ConfigDict) -> list[int]:
 
 
 def _blocks(sizes: list[int], block: int) -> list[tuple[int, range]]:
-    """The identities of each block, after the number of the first size that includes it."""
+    """For each block, the index of the smallest size that includes it, and its people's numbers."""
     return [
         (number, range(start, min(start + block, high)))
         for number, (low, high) in enumerate(itertools.pairwise([0, *sizes]))
@@ -119,7 +120,7 @@ def _blocks(sizes: list[int], block: int) -> list[tuple[int, range]]:
 
 
 def _stream(config: ConfigDict, crowd: Crowd, sizes: list[int]) -> Tally:
-    """This process's share of the blocks."""
+    """Runs this process's share of the blocks, and returns their tally."""
     enrolled, length = sizes[0], crowd.model.layout.length
     subjects = np.append(np.arange(enrolled), MAX_IDENTITIES + np.arange(enrolled)).astype(np.int32)
     probes = blocks.live_probes(crowd, subjects)

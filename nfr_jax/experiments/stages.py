@@ -1,4 +1,4 @@
-"""Finished stages on disk, so that a run resumes where it stopped."""
+"""Saves each finished step of a run (a *stage*) on disk, so that the run can resume."""
 
 import dataclasses
 import hashlib
@@ -50,7 +50,7 @@ class Stages:
 
     @classmethod
     def open(cls, workdir: Path) -> "Stages":
-        """The stages that these libraries made on this kind of device."""
+        """The stages in `workdir` that match the current library versions and kind of device."""
         return cls(workdir / "stages", digest([versions(), jax.default_backend()]))
 
     def result(self, inputs: Any, kind: type[T], compute: Callable[[], T]) -> T:

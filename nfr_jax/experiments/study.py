@@ -26,7 +26,7 @@ TRIAL_PEOPLE = 60
 
 
 def run(config: ConfigDict, workdir: Path) -> StudyResults:
-    """The contents of `results.json`. Stages that `workdir` already holds are not run again."""
+    """Runs a study and returns its results. Stages already saved in `workdir` are reused."""
     methods = plan_methods(config)
     plan_rows(config, methods)  # a bad option fails before any data is read
     check_settings(config.attack)
@@ -39,7 +39,7 @@ def run(config: ConfigDict, workdir: Path) -> StudyResults:
 
     measured: list[list[FoldResult]] = [[] for _ in rows]
     labels, sizes, identities = [], [], []
-    # The large products are JAX's, and the idle threads of BLAS would spin on its cores.
+    # JAX does the large matrix products, and idle BLAS threads would compete with it for cores.
     with threadpool_limits(1), tqdm(total=len(rows) * len(cast.folds), unit="stage") as progress:
         for place, (seed, number) in enumerate(cast.folds, start=1):
             roles = cast.roles(seed, number)
@@ -71,7 +71,7 @@ def run(config: ConfigDict, workdir: Path) -> StudyResults:
 
 
 def _possible(methods: list[Method], cast: Cast) -> tuple[list[Method], list[str]]:
-    """The methods that these faces can fit, and a note on each of the others."""
+    """The methods that can be fitted on this data, and a note on each one that cannot."""
     fitted_on, reasons = cast.train or cast.data, {}
     for method in methods:
         if method.kind.uses_population and cast.population is None:

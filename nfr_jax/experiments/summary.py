@@ -1,4 +1,4 @@
-"""From each fold's measurements to the rows of `results.json`."""
+"""Combines the measurements of all folds into the rows of `results.json`."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +27,10 @@ from nfr_jax.experiments.stages import derived_rng
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Answers:
-    """The truth about one fold's test rows, and the best blind guess at continuous attributes."""
+    """The true labels of one fold's test rows.
+
+    `medians` has the attacker's median of each continuous attribute, which is the best blind guess.
+    """
 
     subjects: np.ndarray
     attributes: Mapping[str, np.ndarray]
@@ -45,7 +48,7 @@ class Answers:
         return cls(test.subjects, test.attributes, medians)
 
     def marked(self, name: str, attempt: Attempt) -> leakage.Marked:
-        """The labelled rows, with the marks that an attempt got on them."""
+        """The subjects and labels of the labelled rows, and the attempt's `leakage.marks`."""
         rows = leakage.is_known(self.attributes[name])
         return self.subjects[rows], self.attributes[name][rows], np.array(attempt.per_row)
 
@@ -53,7 +56,7 @@ class Answers:
 def of_study(
     config: ConfigDict, rows: list[Row], measured: list[list[FoldResult]], answers: list[Answers]
 ) -> tuple[RowResult, ...]:
-    """Each row, with one value per fold in each list. The first row is the unprotected one."""
+    """One `RowResult` per row, with one value per fold in each list. The first is unprotected."""
     found = [
         _row(config, row, folds, answers, _longest(row, folds, rows, measured))
         for row, folds in zip(rows, measured, strict=True)
@@ -128,7 +131,7 @@ def _row(
 
 
 def _against(original: RowResult, row: RowResult) -> RowResult:
-    """`row` with the measures that compare it to the unprotected one."""
+    """`row` with its suppression rates and PIC, measured against the unprotected `original`."""
     best = {}
     for name, attack in row.best.items():
         accuracies = original.best[name].accuracy, attack.accuracy
@@ -205,7 +208,7 @@ def _means(*lists: Sequence[float]) -> list[float]:
 
 
 def _per_fold(folds: Sequence[Any]) -> Any:
-    """One record whose numbers are tuples, from a record per fold."""
+    """Merges one record per fold into a single record, with a tuple in place of each value."""
     first = folds[0]
     if dataclasses.is_dataclass(first):
         return type(first)(**_per_fold([vars(fold) for fold in folds]))  # type: ignore[misc]

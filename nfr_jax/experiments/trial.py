@@ -1,4 +1,4 @@
-"""Tries a method on a few rows, so that a fault shows before a study and not an hour into it."""
+"""Checks a method on a few embeddings, so that a faulty one fails before a long study starts."""
 
 import contextlib
 import tempfile
@@ -13,12 +13,12 @@ from nfr_jax.errors import InputError, brief
 from nfr_jax.model.base import Model
 from nfr_jax.model.registry import Method, load
 
-ROWS = 12  # not a power of two, which the host would leave unpadded
+ROWS = 12  # not a power of two, so that padding is exercised too
 
 
 @contextlib.contextmanager
 def rule(method: Method, text: str) -> Iterator[None]:
-    """Turns any error inside into one that names the method and the rule."""
+    """Re-raises any error as an `InputError` that says which rule (`text`) the method broke."""
     try:
         yield
     except Exception as error:  # somebody else's code may raise anything
@@ -31,7 +31,7 @@ def rule(method: Method, text: str) -> Iterator[None]:
 
 
 def try_model(method: Method, model: Model, embeddings: np.ndarray) -> None:
-    """Checks what a study relies on, with faces of different people."""
+    """Raises if `model` breaks a rule that studies rely on. Each row is a different person."""
     faces, key = embeddings[:ROWS], jax.random.key(0)
     count, made = len(faces), []
     for name, function, call in (

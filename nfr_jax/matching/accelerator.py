@@ -19,8 +19,8 @@ from nfr_jax.matching.packing import Layout
 from nfr_jax.parallel import spans
 
 PROBE_BLOCK = 8192
-TILE_COLUMNS = 1 << 27  # int8 entries of widened references a device
-LANES = 256  # copies of the histogram, so that atomic adds seldom meet
+TILE_COLUMNS = 1 << 27  # int8 entries of one-hot references per device
+LANES = 256  # copies of the histogram, so that atomic adds seldom collide
 PADDING = -1  # the subject number of a padded row
 
 
@@ -46,14 +46,17 @@ def _all(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) ->
 def _best(
     top: int, layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array
 ) -> jax.Array:
-    """Distances and positions, where `stored` numbers the references by position."""
+    """Each probe's `top` (distance, position) pairs. `stored` holds the references' positions."""
     real = jnp.where(stored == PADDING, -1, found).astype(jnp.float32)
     values, columns = jax.lax.top_k(real, min(top, len(stored)))
     return jnp.stack([values.astype(jnp.int32), stored[columns]], axis=-1)
 
 
 def count(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
-    """(2, 1, L + 1): how often each distance is `found`, for equal and for different subjects."""
+    """(2, 1, L + 1) histograms of the distances in `found`, for genuine and impostor pairs.
+
+    `own` and `stored` are the subject numbers of the probes and of the references.
+    """
     size = layout.length + 1
     real = (own[:, None] != PADDING) & (stored != PADDING)
     cells = jnp.where(real, found + size * (own[:, None] != stored), 2 * size)
@@ -64,7 +67,7 @@ def count(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -
 
 @functools.cache
 def _kernel(mesh: Mesh, layout: Layout, reduce: Callable, *settings: int) -> Callable:
-    """`reduce` over each device's distances, with the results side by side on axis 1."""
+    """A jitted function that applies `reduce` on each device, and joins the results on axis 1."""
 
     def local(widened: Any, own: jax.Array, packed: jax.Array, stored: jax.Array) -> jax.Array:
         return reduce(*settings, layout, _distances(layout, widened, packed), own, stored)
@@ -95,7 +98,7 @@ class AcceleratorMatcher:
         return np.divide(out, self.layout.length, out=out)
 
     def candidates(self, probes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and positions that include each probe's best `top`."""
+        """Distances and positions of a superset of each probe's best `top` references."""
         kernel = _kernel(self.mesh, self.layout, _best, top)
         parts = [
             np.hstack(jax.device_get(list(results)))[: rows.stop - rows.start]
@@ -105,7 +108,10 @@ class AcceleratorMatcher:
         return found[..., 0], found[..., 1]
 
     def histograms(self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray) -> np.ndarray:
-        """Counts of each distance, for equal and for different subject numbers."""
+        """(2, L + 1) counts of each distance, for genuine and impostor pairs.
+
+        `own` and `stored` are the subject numbers of the probes and of the references.
+        """
         kernel = _kernel(self.mesh, self.layout, count)
         counts = np.zeros((2, self.layout.length + 1), np.int64)
         for _, results in self._run(kernel, probes, own, self._place(stored, PADDING)):

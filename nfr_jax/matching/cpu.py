@@ -10,7 +10,7 @@ from nfr_jax.parallel import cores, spans, thread_map
 
 PROBE_BLOCK = 256
 BLOCK_PAIRS = 1 << 18
-THREAD_BYTES = 1 << 28  # comparing less than this does not pay for a thread
+THREAD_BYTES = 1 << 28  # least bytes to compare per thread, or starting it costs more than it saves
 
 Blocks = Iterator[tuple[slice, slice, np.ndarray]]
 
@@ -35,7 +35,7 @@ class CpuMatcher:
         return out
 
     def candidates(self, probes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and positions that include each probe's best `top`."""
+        """Distances and positions of a superset of each probe's best `top` references."""
 
         def select(blocks: Blocks) -> np.ndarray:
             heaps = np.full((len(probes), top), -1, np.int64)
@@ -47,13 +47,16 @@ class CpuMatcher:
         return keys >> popcount.POSITION_BITS, ~keys & popcount.LAST_POSITION
 
     def histograms(self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray) -> np.ndarray:
-        """Counts of each distance, for equal and for different subject numbers."""
+        """(2, L + 1) counts of each distance, for genuine and impostor pairs.
+
+        `own` and `stored` are the subject numbers of the probes and of the references.
+        """
         return self.totals(probes, own, stored)[0]
 
     def totals(
         self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`histograms`, and each probe's highest distance of either kind, in one pass."""
+        """`histograms`, and each probe's highest genuine and impostor distance, in one pass."""
 
         def count(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
             counts = np.zeros((2, self.layout.length + 1), np.int64)
@@ -66,9 +69,9 @@ class CpuMatcher:
         return np.sum(counts, axis=0), np.max(highest, axis=0)
 
     def _each_share(self, reduce: Callable[[Blocks], object], probes: np.ndarray) -> list:
-        """Gives each thread a share of the blocks of distances."""
+        """Splits the blocks of distances among threads, and returns each thread's `reduce`."""
         packed = self.layout.pack(probes)
-        work = max(len(probes), 8) * self.packed.nbytes  # a few probes wait on memory
+        work = max(len(probes), 8) * self.packed.nbytes  # under 8, memory is the bottleneck
         threads = max(1, min(work // THREAD_BYTES, cores()))
         height = min(len(probes), PROBE_BLOCK)
         width = min(BLOCK_PAIRS // max(height, 8), -(-len(self.packed) // threads))

@@ -1,4 +1,4 @@
-"""References prepared once and searched often."""
+"""Indexes: references that are prepared once, so that many searches are fast."""
 
 import dataclasses
 from collections.abc import Callable
@@ -39,7 +39,7 @@ def _clipped(top: int, probes: int, references: int) -> int:
 
 
 def _matcher(layout: Layout, packed: np.ndarray) -> Any:
-    # Imported late: a GPU run needs no Numba, and enrolment needs neither.
+    # Imported late: a GPU run needs no Numba, and enrolment needs no matcher.
     if jax.default_backend() == "cpu":
         from nfr_jax.matching.cpu import CpuMatcher
 
@@ -53,7 +53,7 @@ class PackedIndex:
     """Exact NHD against bit-packed templates, on the best kernel for JAX's device."""
 
     def __init__(self, layout: Layout, packed: np.ndarray) -> None:
-        # The CPU kernel reads by address, so the form must be exactly this.
+        # The CPU kernel reads by address, so shape and type must be exactly right.
         if packed.shape[1:] != layout.shape or packed.dtype != np.uint8:
             raise InputError(f"Packed templates must be uint8 of shape (n, *{layout.shape}).")
         self.layout, self._count = layout, len(packed)
@@ -63,7 +63,7 @@ class PackedIndex:
         return self._count
 
     def scores(self, probes: ArrayLike) -> np.ndarray:
-        """(n_probes, n_references) float32."""
+        """The NHD of every pair, as (n_probes, n_references) float32."""
         rows = self.layout.check(probes)
         check_pairs(len(rows), len(self))
         if not len(rows) * len(self):

@@ -1,4 +1,7 @@
-"""Templates as bit planes: two bits a symbol at k = 3 or 4, and four at most."""
+"""Packs templates into bit planes, where plane i holds bit i of every symbol.
+
+That takes two bits per symbol at k = 3 or 4, and never more than four.
+"""
 
 import dataclasses
 import math
@@ -15,14 +18,14 @@ BATCH_SYMBOLS = 1 << 20  # symbols handled at once, which stay in cache
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """The form of a template: L and k."""
+    """A template's length L and number of bins k, which fix how it is packed."""
 
     length: int
     bins: int
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The planes of one packed template, and the bytes of each."""
+        """The shape of one packed template: (planes, bytes per plane)."""
         vectors = -(-self.length // (8 * VECTOR_BYTES))
         return int(self.bins - 1).bit_length(), vectors * VECTOR_BYTES
 
@@ -31,14 +34,14 @@ class Layout:
         return spans(count, max(1, BATCH_SYMBOLS // self.length))
 
     def empty(self, count: int) -> np.ndarray:
-        """Zeroed room for `count` packed templates."""
+        """A zeroed array for `count` packed templates, aligned to `VECTOR_BYTES`."""
         size = count * math.prod(self.shape)
         buffer = np.zeros(size + VECTOR_BYTES, np.uint8)
         start = -buffer.ctypes.data % VECTOR_BYTES
         return buffer[start : start + size].reshape(count, *self.shape)
 
     def check(self, templates: ArrayLike) -> np.ndarray:
-        """`templates` as (n, L) uint8, one template included."""
+        """Validates `templates` and returns them as (n, L) uint8. A single one becomes (1, L)."""
         rows = np.atleast_2d(np.asarray(templates))
         if rows.ndim != 2 or rows.shape[1] != self.length:
             raise InputError(f"Templates must have {self.length} symbols, not shape {rows.shape}.")

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-TILE = 4  # probes by references held in registers
+TILE = 4  # a tile of 4 probes by 4 references is summed in registers
 GROUP = 16  # references held in the first-level cache
 POSITION_BITS = 40
 LAST_POSITION = (1 << POSITION_BITS) - 1
@@ -31,7 +31,10 @@ def _compile(function: Callable) -> Any:
 
 
 def _joined(builder: ir.IRBuilder, sums: list[ir.Value]) -> ir.Value:
-    """One vector whose lanes add up neighbouring lanes of `sums`: of sixteen, one lane for each."""
+    """Adds neighbouring lanes, pairwise, until the vectors in `sums` are merged into one.
+
+    Sixteen vectors would end as one lane each, holding that vector's total.
+    """
     halves = [ir.Constant(_LANES, list(range(start, 2 * _LANES.count, 2))) for start in (0, 1)]
     vectors = [builder.bitcast(vector, _LANES) for vector in sums]
     while len(vectors) > 1:
@@ -79,7 +82,7 @@ def _tile(_: Any, out: Any, probes: Any, references: Any, planes: Any, vectors: 
 
 @_compile
 def _addresses(start: int, stride: int, row: int, last: int) -> tuple[int, int, int, int]:
-    """Four rows from `row` on. Past the end, the last row is repeated."""
+    """The addresses of four rows from `row` on. Past the end, the last row is repeated."""
     return (
         start + stride * row,
         start + stride * min(row + 1, last),
@@ -109,7 +112,10 @@ def _distances(
 
 
 def distances(probes: np.ndarray, references: np.ndarray) -> np.ndarray:
-    """Differing symbols of every pair of packed, C-contiguous templates, padded to whole tiles."""
+    """The number of differing symbols for every pair of packed, C-contiguous templates.
+
+    Both axes of the result are padded to a multiple of `TILE`.
+    """
     _, planes, plane_bytes = probes.shape
     sides = [(side.ctypes.data, len(side)) for side in (probes, references)]
     out = np.empty([-(-count // TILE) * TILE for _, count in sides], np.int32)
@@ -121,7 +127,11 @@ def distances(probes: np.ndarray, references: np.ndarray) -> np.ndarray:
 
 @_compile
 def keep_best(heaps: np.ndarray, found: np.ndarray, first: int, columns: int) -> None:
-    """Offers each row of `found` to its min-heap of ranking keys. Positions must ascend."""
+    """Updates each probe's min-heap of best references from its row of distances, `found`.
+
+    A key holds the distance in its high bits and the inverted position in its low bits, so the
+    lower position wins a tie. Column 0 is at position `first`, which must rise from call to call.
+    """
     for row in range(len(heaps)):
         heap = heaps[row]
         floor = heap[0] >> POSITION_BITS
@@ -161,7 +171,10 @@ def tally(
     rows: np.ndarray,
     columns: np.ndarray,
 ) -> None:
-    """Adds `found` to `counts` and to each row's `highest`: at 0 for equal subjects, else at 1."""
+    """Adds the distances in `found` to the histograms `counts` and to each row's `highest`.
+
+    `rows` and `columns` are subject numbers. Genuine pairs go to index 0, and impostor pairs to 1.
+    """
     impostor = counts[1]
     for i in range(len(rows)):
         subject, line = rows[i], found[i]

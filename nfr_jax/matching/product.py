@@ -1,7 +1,10 @@
 """The count in equation 1, for all pairs, as one int8 matrix product.
 
-With z the last bin, [p = r] is [p = z] plus the sum over c < z of ([p = c] - [p = z]) [r = c]. So
-a symbol takes k - 1 columns of the product, one fewer than its one-hot code.
+For a probe symbol p, a reference symbol r and the last bin z, with [x] = 1 if x holds, else 0:
+
+[p = r] = [p = z] + Σ over c < z of ([p = c] - [p = z]) [r = c]
+
+So the product needs k - 1 columns per symbol, one fewer than a one-hot code.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""The few sentences at the top of a report, each after its question."""
+"""The questions and short answers at the top of a report."""
 
 import numpy as np
 
@@ -6,9 +6,10 @@ from nfr_jax.evaluation.leakage import is_leak
 from nfr_jax.experiments.results import BestAttack, BestRegression, RowResult, StudyResults
 from nfr_jax.report.parts import Rows, label, percent
 
-EER_BUDGET = 3  # times the unprotected EER, or one point more than it, for a recommendation
-TIE = 0.05  # of the way from chance to certainty; closer than this, the lower EER wins
-HIDES = 0.8  # of the attackers' lead over chance may remain
+# A recommended method may have this many times the unprotected EER, or one point more than it.
+EER_BUDGET = 3
+TIE = 0.05  # between methods whose `_leak` differs by at most this, the lower EER wins
+HIDES = 0.8  # a method hides attributes if it leaves at most this share of the unprotected `_leak`
 
 Answer = list[tuple[str, str]]
 
@@ -107,7 +108,7 @@ def _leaks(row: RowResult) -> str:
 
 
 def _pick(original: RowResult, protected: Rows) -> tuple[RowResult, str]:
-    """The row that the answer describes, and the advice. It never rests on a kept secret."""
+    """The row to recommend, and the advice. It avoids rows that assume a secret is never stolen."""
     protected = [row for row in protected if row.secret != "kept" and _attacks(row)] or protected
     hiding = [row for row in protected if _leak(row) <= HIDES * _leak(original)]
     if not hiding:

@@ -35,7 +35,7 @@ def panels(count: int, columns: int = 3, width: float = 3.4) -> tuple[Figure, li
 
 
 def series(number: int, variant: int = 0, **changes: Any) -> dict[str, Any]:
-    """The style of one method, or of one variant of it."""
+    """Matplotlib keywords: colour and marker for method `number`, and dashes for its `variant`."""
     return {
         "color": COLOURS[number % len(COLOURS)],
         "marker": MARKERS[number % len(MARKERS)],
@@ -45,7 +45,7 @@ def series(number: int, variant: int = 0, **changes: Any) -> dict[str, Any]:
 
 
 def plain_ticks(axis: Axis) -> None:
-    """Ordinary numbers on a logarithmic axis."""
+    """Labels a logarithmic axis with ordinary numbers, such as 0.01, in place of powers of ten."""
     axis.set_major_locator(ticker.LogLocator(subs=(1,)))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())

@@ -38,7 +38,7 @@ def merge(runs: Mapping[str, Results]) -> Results:
 
 
 def _splits(run: StudyResults) -> Any:
-    """A run of release 0.1.0 has no digest of its splits, but its settings fixed them."""
+    """What identifies a run's splits: their digest, or the settings for a run of release 0.1.0."""
     return run.splits or [run.config[key] for key in ("seed", "folds", "protocol")]
 
 

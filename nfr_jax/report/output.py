@@ -52,7 +52,7 @@ def write(results: Results, workdir: Path) -> str:
 
 
 def check_workdir(workdir: Path, *inputs: str) -> None:
-    """Refuses a folder in which a report would take the place of an input, model or gallery."""
+    """Refuses a folder in which the report would overwrite an input, a model or a gallery."""
     files = [Path(name).expanduser() for name in inputs if name]
     for path in (
         workdir / "results.json",

@@ -7,7 +7,7 @@ from nfr_jax.report.parts import Rows, Table, attacker_names, label, percent, sp
 
 
 def attributes(rows: Rows) -> Table:
-    """Table I."""
+    """Table I: the attackers' accuracy on embeddings and on positive templates."""
     kinds = [("original", rows[0].attacks)] + [
         (f"positive, {row.label}", row.positive_attacks) for row in rows if row.positive_attacks
     ]
@@ -31,7 +31,7 @@ def attributes(rows: Rows) -> Table:
 
 
 def verification(rows: Rows, published: str) -> Table:
-    """Table II, which for Adience is Table III."""
+    """Table II, or Table III for Adience: each row's FNMR and EER."""
     number = {"colorferet": "Table II", "adience": "Table III"}.get(published, "Tables II and III")
 
     def cells(row: RowResult) -> list[str]:
@@ -58,7 +58,7 @@ def verification(rows: Rows, published: str) -> Table:
 
 
 def suppression(rows: Rows) -> Table:
-    """Table IV."""
+    """Table IV: the suppression rate of each row, attribute and attacker."""
     names = _paper_attackers(rows)
     return Table(
         "table4_suppression",

@@ -37,7 +37,7 @@ class Plot:
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """The answer in a few sentences, each after its question, and then the evidence."""
+    """(question, answer) pairs that sum up a run, then its tables and figures."""
 
     answer: Sequence[tuple[str, str]]
     parts: Sequence[Table | Plot]

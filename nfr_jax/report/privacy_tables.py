@@ -25,7 +25,7 @@ LINKAGE_CASES = {
 
 
 def headline(rows: Rows) -> Table:
-    """Recognition beside the best attacker."""
+    """The main table: each row's error rates, and the best attacker's result per attribute."""
     first = rows[0]
     errors = ["EER", "FNMR at FMR 0.1%"] * bool(first.eer)
     errors += ["Pairs accuracy"] * bool(first.pairs_accuracy)
@@ -94,7 +94,7 @@ def regressors(rows: Rows) -> Table:
 
 
 def inversion(rows: Rows) -> Table:
-    """What one and several references give back."""
+    """How well a face is rebuilt from one reference, and from several."""
     cosines, symbols = ("1", "2", "4"), ("2", "4", "8", "16")
     return Table(
         "inversion",

@@ -1,4 +1,4 @@
-"""Figures printed in Terhörst et al. 2020 (arXiv 2002.09181), in percent. None is measured here."""
+"""The results printed in Terhörst et al. 2020 (arXiv 2002.09181), in percent, not measured here."""
 
 from nfr_jax.errors import unknown
 from nfr_jax.report.parts import ATTACKER_NAMES, Table

@@ -71,7 +71,7 @@ def _error_curves(rows: Rows, fmrs: Sequence[float], place: Callable) -> tuple[A
 
 
 def roc(rows: Rows, fmrs: Sequence[float]) -> Plot:
-    """Figure 2."""
+    """Figure 2: one ROC curve per row."""
     figure, axes = _error_curves(rows, fmrs, lambda fmr, fnmr: (100 * fmr, 100 - 100 * fnmr))
     axes.set(xscale="log", xlabel="FMR (%)", ylabel="1 − FNMR (%)")
     drawing.plain_ticks(axes.xaxis)
@@ -79,7 +79,7 @@ def roc(rows: Rows, fmrs: Sequence[float]) -> Plot:
 
 
 def det(rows: Rows, fmrs: Sequence[float]) -> Plot:
-    """The same curves on normal deviate scales."""
+    """DET curves: FNMR against FMR, on normal deviate scales."""
 
     def deviates(*sides: Any) -> list[list[float]]:
         return [[NormalDist().inv_cdf(p) if 0 < p < 1 else np.nan for p in side] for side in sides]
@@ -137,7 +137,7 @@ def losses(rows: Rows) -> Plot:
 
 
 def theory(rows: Rows) -> Plot:
-    """Figure 7."""
+    """Figure 7: measured score distributions beside those that equation 4 predicts."""
     figure, panels = drawing.panels(len(rows), columns=2 if len(rows) == 4 else 3, width=3.8)
     for axes, row in zip(panels, rows, strict=True):
         found, length = row.theory, row.settings["length"]

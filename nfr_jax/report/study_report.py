@@ -1,4 +1,4 @@
-"""The report of a study or an audit: the answer first, and then the evidence."""
+"""Assembles the report of a study or an audit: short answers first, then tables and figures."""
 
 from nfr_jax.experiments.results import RowResult, StudyResults
 from nfr_jax.report import answers, paper_tables, privacy_tables, published, study_figures
@@ -6,7 +6,7 @@ from nfr_jax.report.parts import Plot, Report, Rows, Table
 
 
 def of_study(results: StudyResults) -> Report:
-    """Everything that a study measured."""
+    """The report of a study, with every table and figure that it has data for."""
     rows, paper = results.rows, results.config["published"]
     swept = _sweeps(rows)
     shorter = [row.label for curve in swept for row in curve[:-1]]
@@ -37,7 +37,7 @@ def of_study(results: StudyResults) -> Report:
 
 
 def of_audit(results: StudyResults) -> Report:
-    """What anybody's templates leak."""
+    """The report of an audit, which has only the tables of leakage."""
     tables = privacy_tables.headline, privacy_tables.attackers, privacy_tables.regressors
     return Report(answers.of_audit(results), _filled([table(results.rows) for table in tables]))
 

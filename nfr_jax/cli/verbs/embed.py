@@ -20,7 +20,7 @@ def read(
     quality: bool = False,
     made_by: str = "",
 ) -> Dataset:
-    """The faces in `--input`. Failed photos, bystanders and notes are listed on stderr."""
+    """The faces in `--input`. Failed photos, extra faces in photos and notes go to stderr."""
     data = read_input(
         flags.input,
         flags.config.extractor,
@@ -35,7 +35,7 @@ def read(
 
 
 def read_for_audit(flags: FlagValues, made_by: str = "") -> Dataset:
-    """`read`, where a file needs no subjects, and `data.identities` and `data.age_edges` apply."""
+    """Like `read`, but a file needs no subjects. `data.identities` and `data.age_edges` apply."""
     if is_embeddings_file(flags.input):
         data = read_or_group(flags.input, flags.labels, parse_naming(flags.columns))
     else:
@@ -50,7 +50,7 @@ def read_for_audit(flags: FlagValues, made_by: str = "") -> Dataset:
 
 
 def embed(flags: FlagValues) -> Reply:
-    """Writes the file that `read_embeddings` reads."""
+    """Embeds `--input`, and writes the embeddings file `--output`."""
     check_ending(flags.output)
     check_output(flags.output, flags.input, flags.labels)
     data = read(flags, cache=True)

@@ -19,7 +19,7 @@ from nfr_jax.model.registry import find_method, method_names
 
 
 def fit(flags: FlagValues) -> Reply:
-    """Writes a model with its own secret, whatever seed the config holds."""
+    """Fits and saves a model with thresholds. Its secret is random, whatever the config's seed."""
     config, place = flags.config, flags.population or flags.config.population.path
     check_output(flags.model, flags.input, flags.labels, place, replace_model=True)
     if Path(flags.model).exists() and not flags.replace:
@@ -47,7 +47,7 @@ def fit(flags: FlagValues) -> Reply:
 
 
 def _options(config: ConfigDict, choice: Choice) -> dict:
-    """Options of another method than the one chosen must not be passed over in silence."""
+    """The chosen method's options. It raises if only a method that was not chosen has some set."""
     options = chosen_options(config, choice.method)
     for name in () if config.method or options else method_names():
         if name in config.options and chosen_options(config, find_method(name)):

@@ -10,7 +10,7 @@ from nfr_jax.text import printable
 
 
 def subjects(flags: FlagValues) -> Reply:
-    """Lists everybody."""
+    """Lists the enrolled subjects."""
     names = Store(Path(flags.gallery)).subjects()
     return Reply({"subjects": names}, "\n".join(map(printable, names)))
 

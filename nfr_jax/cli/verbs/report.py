@@ -12,7 +12,7 @@ from nfr_jax.report import merging, output
 
 
 def report(flags: FlagValues) -> Reply:
-    """Merges the runs in `--input`, and draws them again."""
+    """Merges the runs in `--input`, and writes their report again."""
     names = [flags.input] if Path(flags.input).exists() else filter(None, flags.input.split(","))
     runs = {name: Path(name).expanduser() for name in names}
     workdir = Path(flags.workdir or "runs/report")

@@ -53,7 +53,7 @@ def audit(flags: FlagValues) -> Reply:
 
 
 def _workdir(flags: FlagValues, name: str, *inputs: str) -> Path:
-    """Made and checked at once, so that a folder that cannot be used fails before the work."""
+    """Checks and creates the output folder, so that a bad one fails before the work starts."""
     workdir = Path(flags.workdir or Path("runs", name))
     output.check_workdir(workdir, *inputs)
     workdir.mkdir(parents=True, exist_ok=True)

@@ -1,1 +1,1 @@
-"""One kind of attacker a file. Each lists its variants in `ATTACKERS`."""
+"""One kind of attacker per file. Each file lists its variants in `ATTACKERS`."""

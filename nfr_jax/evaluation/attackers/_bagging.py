@@ -1,4 +1,4 @@
-"""Class balance for margin classifiers."""
+"""Balances classes with one classifier per bag, a sample with equally many rows per class."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,10 @@ MAX_BAG_ROWS = 8192  # an SVM's kernel of this many rows takes half a gigabyte
 
 
 def bags(seed: int, labels: np.ndarray) -> np.ndarray:
-    """(bags, rows): samples with equally many rows per class, which together use most rows."""
+    """(bags, rows) indices into `labels`. Each bag has equally many rows per class.
+
+    There are enough bags to use most rows, up to `MAX_BAGS`.
+    """
     rng = np.random.default_rng(seed)
     classes, counts = np.unique(labels, return_counts=True)
     each = min(counts.min(), MAX_BAG_ROWS // len(classes))
@@ -21,10 +24,10 @@ def bags(seed: int, labels: np.ndarray) -> np.ndarray:
 
 
 def balanced_vote(task: Task, margins: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Labels by the summed margins of classifiers that each learn from a balanced bag of rows.
+    """Predicts the test labels from the summed margins of one classifier per balanced bag.
 
-    Class weights would not do: a classifier that fits its rare class exactly still leans to the
-    common one, and can then sit at chance where the templates do leak.
+    Class weights are not enough: a classifier that fits its rare class exactly still favours the
+    common class on new rows, and can then score at chance although the templates leak.
 
     Args:
         task: the attack.

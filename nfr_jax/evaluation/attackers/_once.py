@@ -1,4 +1,4 @@
-"""Work that the trials of one task share."""
+"""Caches work that all tuning trials on one task share."""
 
 import functools
 import weakref

@@ -10,7 +10,11 @@ VIEWS = ("axes", "reconstruction")
 
 
 def whitened(task: Task, whiten: float) -> Task:
-    """`task` plain (0), whitened (1) or in between, with a mean squared length of one."""
+    """`task` with each column scaled by about variance ** (-whiten / 2).
+
+    0 keeps the columns' proportions, and 1 gives them equal variance. All are then scaled so that
+    the variances sum to one.
+    """
     variances = task.train.var(0) + 1e-20
     scale = (variances + 1e-4 * variances.mean()) ** (-whiten / 2)
     scale /= np.sqrt(variances @ scale**2)

@@ -12,10 +12,10 @@ TRIAL_TREES = 12
 
 
 def _coarse(rows: np.ndarray) -> np.ndarray:
-    """In steps of an eighth of a standard deviation.
+    """Rounds unit-length rows to steps of an eighth of a feature's standard deviation.
 
-    Scaling to unit length makes every copy of a symbol a little different, and trees then take
-    three times as long to sort them.
+    After scaling to unit length, the same symbol has a slightly different value in each row.
+    Without rounding, trees take three times as long to sort those values.
     """
     return np.rint(rows * np.float32(8 * np.sqrt(rows.shape[1])))
 
@@ -29,7 +29,7 @@ def _columns(task: Task) -> np.ndarray:
 
 
 def _sample_size(task: Task) -> int:
-    """The rows that each tree draws: half of a class-balanced sample, or all of a small one.
+    """How many rows each tree draws: half of a class-balanced sample, or all of a small one.
 
     Trees on half samples take half the time and differ more, so their vote is as accurate.
     """
@@ -57,7 +57,10 @@ def predict(task: Task, *, leaf: int = 3, features: float = 1.0) -> np.ndarray:
 
 
 def out_of_bag(task: Task, *, leaf: int, features: float) -> np.ndarray:
-    """Like scikit-learn's `oob_score`, which copies each tree's unseen rows and so is slower."""
+    """Predicts each training row from the trees that did not train on it.
+
+    scikit-learn's `oob_score` does the same more slowly, since it copies each tree's unseen rows.
+    """
     forest = _grow(task, TRIAL_TREES, leaf, features)
     votes = np.zeros((len(task.labels), len(forest.classes_)))
     for tree, seen in zip(forest.estimators_, forest.estimators_samples_, strict=True):

@@ -1,4 +1,4 @@
-"""Logistic regression, on the templates or, naively, on unprotected embeddings."""
+"""Logistic regression. `logreg` trains on templates, and `naive` on unprotected embeddings."""
 
 import numpy as np
 from scipy.linalg import solve_triangular

@@ -1,4 +1,7 @@
-"""A perceptron with one hidden layer, trained on balanced draws of fresh references."""
+"""A perceptron with one hidden layer, trained on class-balanced batches.
+
+Where a view has several references per face, each batch draws from all of them.
+"""
 
 from typing import Any
 
@@ -15,7 +18,7 @@ from nfr_jax.model import host
 
 HIDDEN = 192
 BATCH = 256
-DRAWS = 16  # times the labelled faces
+DRAWS = 16  # rows drawn in training per labelled face, so roughly the number of epochs
 STEPS_PER_CALL = 32  # fixed, as are the padded widths, so that few shapes are compiled
 LEARNING_RATE = 8e-3  # at the first step; it falls to zero in a straight line
 OPTIMISER = optax.scale_by_adam()

@@ -16,7 +16,7 @@ def _nearest(task: Task, neighbours: int, decay: float) -> tuple[np.ndarray, np.
 
 
 def vote(task: Task, *, neighbours: int = 15, decay: float = 0.0) -> np.ndarray:
-    """Each class has the same weight in all, however rare it is."""
+    """Predicts the class with the most votes, after dividing its votes by its training rows."""
     labels, weights = _nearest(task, neighbours, decay)
     classes, sizes = np.unique(task.labels, return_counts=True)
     votes = [np.sum((labels == kind) * weights, axis=1) for kind in classes]
@@ -24,6 +24,7 @@ def vote(task: Task, *, neighbours: int = 15, decay: float = 0.0) -> np.ndarray:
 
 
 def median(task: Task, *, neighbours: int = 15, decay: float = 0.0) -> np.ndarray:
+    """Predicts a continuous attribute as the weighted median of the neighbours' values."""
     labels, weights = _nearest(task, neighbours, decay)
     return np.quantile(labels, 0.5, axis=1, weights=weights, method="inverted_cdf")
 

@@ -13,7 +13,7 @@ from nfr_jax.evaluation.attackers._once import once_per_task
 from nfr_jax.evaluation.attackers._whitening import VIEWS
 from nfr_jax.evaluation.linear import zero_padded
 
-COLUMNS = 32  # widths are padded to a multiple of this; empty features cost every class the same
+COLUMNS = 32  # widths are padded to a multiple of this, which affects all classes equally
 
 
 @jax.jit
@@ -43,7 +43,11 @@ def _cost(test: Array, mean: Array, covariance: Array) -> jax.Array:
 
 
 def predict(task: Task, *, pooling: float = 0.3, ridge: float = 0.3) -> np.ndarray:
-    """`ridge` adds a share of the mean variance: near 0 is whitened, and 1 nearly plain."""
+    """Predicts the class whose Gaussian gives each test row the highest density.
+
+    A class's covariance is (1 - pooling) own + pooling × pooled + ridge × mean variance × I. A
+    `ridge` near 0 gives whitened distances, and 1 nearly Euclidean ones.
+    """
     moments, test = jax.device_get(_class_moments(task)), zero_padded(task.test, COLUMNS)
     pooled = np.mean([covariance for _, covariance in moments], axis=0)
     floor = (ridge * np.trace(pooled) / task.test.shape[1] + 1e-12) * np.eye(len(pooled))

@@ -1,4 +1,4 @@
-"""Support vector machines with an RBF kernel, on shared distances."""
+"""Support vector machines with an RBF kernel, computed from squared distances."""
 
 from collections.abc import Callable
 
@@ -11,8 +11,8 @@ from nfr_jax.evaluation.attackers._whitening import VIEWS, whitened
 from nfr_jax.evaluation.linear import squared_distances
 from nfr_jax.parallel import spans
 
-# From a bag of training rows to the squared distances of the training and of the test rows, and
-# the places in those of the bag's rows.
+# Takes a bag (indices of training rows). Returns the squared distances from training rows to
+# training rows, those from test rows to training rows, and the bag's indices in both matrices.
 Distances = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
