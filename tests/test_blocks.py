@@ -34,12 +34,14 @@ def crowd():
     return small_crowd()
 
 
-def check_against_brute_force(crowd, probes, people, negated, totals):
-    stored = np.asarray(crowd.stored(np.array(people, np.int32), negated))
-    found, genuine = (probes[:, None] != stored).sum(-1), SUBJECTS[:, None] == people
-    for side, mask in enumerate((genuine, ~genuine)):
-        np.testing.assert_array_equal(totals.counts[side], np.bincount(found[mask], minlength=101))
-        np.testing.assert_array_equal(totals.highest[side], (found * mask).max(1))
+def check_against_brute_force(crowd, probes, people, kinds, results):
+    drawn = crowd.both(np.array(people, np.int32))[:kinds]
+    for stored, (counts, highest) in zip(drawn, results, strict=True):
+        found = (probes[:, None] != np.asarray(stored)).sum(-1)
+        genuine = SUBJECTS[:, None] == people
+        for side, mask in enumerate((genuine, ~genuine)):
+            np.testing.assert_array_equal(counts[side], np.bincount(found[mask], minlength=101))
+            np.testing.assert_array_equal(highest[side], (found * mask).max(1))
 
 
 def check_the_sharded_step():
@@ -48,15 +50,15 @@ def check_the_sharded_step():
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, *_, **__: compiled.append(event.endswith("backend_compile_duration"))
     )
-    work, uploads = [(range(50), True), (range(50), False), (range(90, 101), True)], []
+    work, uploads = [(range(50), 2), (range(90, 101), 1)], []
     put = jax.device_put
     jax.device_put = lambda block, *where: uploads.append(block.nbytes) or put(block, *where)
     with jax.transfer_guard("disallow"):  # refuses every transfer but device_put and device_get
         results = [step(*block) for block in work]
     assert (sum(compiled), uploads) == (1, [12] * 3)
     for block, totals in zip(work, results, strict=True):
-        assert [len(array.devices()) for array in totals] == [3, 3]
-        assert [array.shape for array in totals] == [(2, 101), (2, len(probes))]
+        assert [len(array.devices()) for array in totals[-1]] == [3, 3]
+        assert [array.shape for array in totals[-1]] == [(2, 101), (2, len(probes))]
         check_against_brute_force(crowd, probes, *block, totals)
 
 
@@ -71,10 +73,10 @@ def test_the_sharded_step_is_exact_and_compiled_once():
     )
 
 
-@pytest.mark.parametrize("negated", [True, False])
-def test_the_cpu_step_is_exact(negated, crowd):
-    totals = blocks.on_cpu(*crowd, SUBJECTS)(range(2, 300), negated)
-    check_against_brute_force(*crowd, range(2, 300), negated, totals)
+@pytest.mark.parametrize("kinds", [1, 2])
+def test_the_cpu_step_is_exact(kinds, crowd):
+    totals = blocks.on_cpu(*crowd, SUBJECTS)(range(2, 300), kinds)
+    check_against_brute_force(*crowd, range(2, 300), kinds, totals)
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
@@ -94,7 +96,7 @@ def test_the_crowd_is_the_generators(crowd):
         ours = nfr_jax.nhd(drawn[0], np.roll(drawn[1], shift, 0))
         theirs = nfr_jax.nhd(sampled[::2], np.roll(sampled[1::2], shift, 0))
         assert (ours.mean(), ours.std()) == pytest.approx((theirs.mean(), theirs.std()), abs=0.008)
-    assert (np.asarray(crowd[0].stored(people, True)) != drawn[0]).all()
+    assert (np.asarray(crowd[0].both(people)[0]) != drawn[0]).all()
 
 
 def test_a_host_name_that_means_loopback_is_refused(nfr, monkeypatch):

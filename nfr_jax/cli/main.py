@@ -1,5 +1,7 @@
 """The `nfr` command: finds the verb, parses its flags, and turns errors into a line or two."""
 
+import atexit
+import gc
 import io
 import json
 import sys
@@ -22,6 +24,8 @@ INPUTS = ("input", "labels", "population", "model", "gallery")  # flags that nam
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
+    if argv is None:  # the process is ours
+        _collect_garbage_less()
     args = list(sys.argv[1:] if argv is None else argv)
     as_json = bool({"--json", "--json=true"} & {arg.lower() for arg in args})
     if isinstance(sys.stdout, io.TextIOWrapper):  # an unencodable name must not raise an error
@@ -44,6 +48,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if as_json:
         print(json.dumps({"error": message, "code": code}), flush=True)
     return ERROR
+
+
+def _collect_garbage_less() -> None:
+    """Saves a second of searching imported libraries for garbage, at the start and at exit."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def _code(error: Exception) -> str:

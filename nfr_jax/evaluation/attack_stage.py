@@ -97,7 +97,8 @@ def attack(
         found = thread_map(functools.partial(run, seen), chosen, most_threads=THREADS)
         return dict(zip(chosen, found, strict=True))
 
-    views, done = list(dict.fromkeys(attacker.view for _, attacker in jobs)), {}
+    views = list(dict.fromkeys(attacker.view for _, attacker in jobs))
+    done: dict[tuple[str, Attacker], Attempt] = {}
     large = evidence.known * len(evidence.stored) > LARGE_PAIRS
     # Recorded and not filtered, since scikit-learn resets the filters from each thread.
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:

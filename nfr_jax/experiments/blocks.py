@@ -29,10 +29,11 @@ class Totals(NamedTuple):
     highest: Array  # (2, probes): each probe's highest distance
 
 
-# Takes the numbers of a block's people, and whether to negate their templates.
-Step = Callable[[range, bool], Totals]
+# Takes the numbers of a block's people, and how many kinds of template to compare: 1 is the
+# negative templates alone, and 2 adds the positive ones. Returns the totals of each kind.
+Step = Callable[[range, int], list[Totals]]
 
-_drawn = jax.jit(Crowd.stored, compiler_options=COMPILER)  # for probes and references alike
+_drawn = jax.jit(Crowd.both, compiler_options=COMPILER)  # for probes and references alike
 
 
 def block_size(probes: int) -> int:
@@ -44,12 +45,12 @@ def live_probes(crowd: Crowd, subjects: np.ndarray) -> np.ndarray:
     """The positive template of a new photo of each of `subjects`."""
     probes = np.empty((len(subjects), crowd.model.layout.length), np.uint8)
     placed = jax.device_put(crowd)
-    host.by_blocks(lambda rows: _drawn(placed, rows, False, LIVE_PHOTO), subjects, probes, CPU_ROWS)
+    host.by_blocks(lambda rows: _drawn(placed, rows, LIVE_PHOTO)[1], subjects, probes, CPU_ROWS)
     return probes
 
 
 def on_accelerator(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> Step:
-    """A `Step` that runs one jitted call, sharded over this host's devices, without blocking."""
+    """A `Step` that starts one jitted call per kind, sharded over this host's devices."""
     mesh = Mesh(np.array(jax.local_devices()), ("references",))
     everywhere = NamedSharding(mesh, Spec())
     fixed = jax.device_put(
@@ -57,9 +58,9 @@ def on_accelerator(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> St
     )
     rows = -(-block_size(len(probes)) // mesh.size)
 
-    def step(people: range, negated: bool) -> Totals:
-        block = np.array([people.start, people.stop, negated], np.int32)
-        return device_step(mesh, rows, *fixed, jax.device_put(block, everywhere))
+    def step(people: range, kinds: int) -> list[Totals]:
+        calls = (np.array([people.start, people.stop, kind], np.int32) for kind in range(kinds))
+        return [device_step(mesh, rows, *fixed, jax.device_put(one, everywhere)) for one in calls]
 
     return step
 
@@ -71,9 +72,9 @@ def device_step(
     """The `Totals` of one block. Each device generates and compares `rows` of its people."""
 
     def local(crowd: Crowd, probes: product.WideProbes, subjects: Array, block: Array) -> Totals:
-        start, stop, negated = block
+        start, stop, kind = block
         numbers = start + rows * jax.lax.axis_index("references") + jnp.arange(rows)
-        found = product.differing(probes, crowd.stored(numbers, negated))
+        found = product.differing(probes, jax.lax.select_n(kind, *crowd.both(numbers)))
         stored = jnp.where(numbers < stop, numbers, accelerator.PADDING)
         counts = accelerator.count(crowd.model.layout, found, subjects, stored)[:, 0]
         genuine = subjects[:, None] == numbers
@@ -93,15 +94,18 @@ def on_cpu(crowd: Crowd, probes: np.ndarray, subjects: np.ndarray) -> Step:
     from nfr_jax.matching.cpu import CpuMatcher  # an accelerator needs no Numba
 
     layout, placed = crowd.model.layout, jax.device_put(crowd)
+    packed_probes = layout.pack(probes)
 
-    def step(people: range, negated: bool) -> Totals:
-        numbers, packed = np.array(people, np.int32), layout.empty(len(people))
+    def step(people: range, kinds: int) -> list[Totals]:
+        numbers = np.array(people, np.int32)
+        matchers = [CpuMatcher(layout, layout.empty(len(people))) for _ in range(kinds)]
 
         def fill(rows: slice) -> None:
-            drawn = _drawn(placed, np.resize(numbers[rows], CPU_ROWS), negated, ENROLLED_PHOTO)
-            packed[rows] = layout.pack(np.asarray(drawn)[: rows.stop - rows.start])
+            drawn = _drawn(placed, np.resize(numbers[rows], CPU_ROWS), ENROLLED_PHOTO)
+            for matcher, kind in zip(matchers, drawn, strict=False):
+                matcher.packed[rows] = layout.pack(np.asarray(kind)[: rows.stop - rows.start])
 
         thread_map(fill, spans(len(people), CPU_ROWS))
-        return Totals(*CpuMatcher(layout, packed).totals(probes, subjects, numbers))
+        return [Totals(*matcher.totals(packed_probes, subjects, numbers)) for matcher in matchers]
 
     return step

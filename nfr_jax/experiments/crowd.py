@@ -38,12 +38,12 @@ class Crowd:
         return self.model.probe(faces, self.key)
 
     @jax.jit
-    def stored(self, numbers: Array, negated: Array, photo: Array = ENROLLED_PHOTO) -> jax.Array:
-        """Each person's reference or, if not `negated`, the positive template behind it."""
+    def both(self, numbers: Array, photo: Array = ENROLLED_PHOTO) -> tuple[jax.Array, jax.Array]:
+        """Each person's negative template, and the positive template behind it."""
         layout, positives = self.model.layout, self.positives(numbers, photo)
         draw = functools.partial(templates.keyed_draws, length=layout.length, bins=layout.bins)
         negatives = templates.negate(positives, jax.vmap(draw)(self._keys(numbers, NEGATION)))
-        return jnp.where(negated, negatives, positives)
+        return negatives, positives
 
     def _keys(self, numbers: Array, purpose: Array) -> jax.Array:
         return jax.vmap(jax.random.fold_in, (None, 0))(

@@ -131,19 +131,16 @@ def _stream(config: ConfigDict, crowd: Crowd, sizes: list[int]) -> Tally:
         np.zeros((len(sizes), len(probes)), np.int32),
         np.zeros(enrolled, np.int32),
     )
-    work = [
-        (size, people, negated)
-        for size, people in _blocks(sizes, blocks.block_size(len(probes)))
-        for negated in (True, False)
-        if negated or people.start < max(enrolled, config.simulation.theory_identities)
-    ][jax.process_index() :: jax.process_count()]
-    started = (step(people, negated) for _, people, negated in work)
+    work = _blocks(sizes, blocks.block_size(len(probes)))
+    work = work[jax.process_index() :: jax.process_count()]
+    for_theory = max(enrolled, config.simulation.theory_identities)  # it needs positive templates
+    started = (step(people, 2 if people.start < for_theory else 1) for _, people in work)
     running = collections.deque(itertools.islice(started, AHEAD))
-    for size, _, negated in tqdm(work, desc=provenance.device(), disable=jax.process_index() > 0):
+    for size, _ in tqdm(work, desc=provenance.device(), disable=jax.process_index() > 0):
         running.extend(itertools.islice(started, 1))
-        counts, (mates, rivals) = jax.device_get(running.popleft())
-        tally.counts[0 if negated else 1] += counts
-        if negated:
-            np.maximum(tally.rivals[size], rivals, out=tally.rivals[size])
-            np.maximum(tally.mates, mates[:enrolled], out=tally.mates)
+        totals = jax.device_get(running.popleft())
+        tally.counts[: len(totals)] += [kind.counts for kind in totals]
+        mates, rivals = totals[0].highest
+        np.maximum(tally.rivals[size], rivals, out=tally.rivals[size])
+        np.maximum(tally.mates, mates[:enrolled], out=tally.mates)
     return tally

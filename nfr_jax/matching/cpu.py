@@ -31,7 +31,7 @@ class CpuMatcher:
                 found = found[: target.shape[0], : target.shape[1]]
                 np.divide(found, self.layout.length, out=target, dtype=np.float32)
 
-        self._each_share(fill, probes)
+        self._each_share(fill, self.layout.pack(probes))
         return out
 
     def candidates(self, probes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +43,7 @@ class CpuMatcher:
                 popcount.keep_best(heaps[rows], found, columns.start, columns.stop - columns.start)
             return heaps
 
-        keys = np.hstack(self._each_share(select, probes))
+        keys = np.hstack(self._each_share(select, self.layout.pack(probes)))
         return keys >> popcount.POSITION_BITS, ~keys & popcount.LAST_POSITION
 
     def histograms(self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray) -> np.ndarray:
@@ -51,12 +51,12 @@ class CpuMatcher:
 
         `own` and `stored` are the subject numbers of the probes and of the references.
         """
-        return self.totals(probes, own, stored)[0]
+        return self.totals(self.layout.pack(probes), own, stored)[0]
 
     def totals(
         self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`histograms`, and each probe's highest genuine and impostor distance, in one pass."""
+        """For packed probes: `histograms`, and each one's highest genuine and impostor distance."""
 
         def count(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
             counts = np.zeros((2, self.layout.length + 1), np.int64)
@@ -68,14 +68,13 @@ class CpuMatcher:
         counts, highest = zip(*self._each_share(count, probes), strict=True)
         return np.sum(counts, axis=0), np.max(highest, axis=0)
 
-    def _each_share(self, reduce: Callable[[Blocks], object], probes: np.ndarray) -> list:
+    def _each_share(self, reduce: Callable[[Blocks], object], packed: np.ndarray) -> list:
         """Splits the blocks of distances among threads, and returns each thread's `reduce`."""
-        packed = self.layout.pack(probes)
-        work = max(len(probes), 8) * self.packed.nbytes  # under 8, memory is the bottleneck
+        work = max(len(packed), 8) * self.packed.nbytes  # under 8, memory is the bottleneck
         threads = max(1, min(work // THREAD_BYTES, cores()))
-        height = min(len(probes), PROBE_BLOCK)
+        height = min(len(packed), PROBE_BLOCK)
         width = min(BLOCK_PAIRS // max(height, 8), -(-len(self.packed) // threads))
-        row_spans, column_spans = spans(len(probes), height), spans(len(self.packed), width)
+        row_spans, column_spans = spans(len(packed), height), spans(len(self.packed), width)
 
         def blocks(thread: int) -> Blocks:
             for columns in column_spans[thread::threads]:

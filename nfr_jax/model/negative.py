@@ -24,6 +24,7 @@ from nfr_jax.parallel import spans, thread_map
 
 MAX_LENGTH = 65_536
 EDGE_ROWS = 16_384  # more rows would not move a quantile
+EDGE_COLUMNS = 64  # features sorted at a time, so that their copy stays in cache
 NEGATED_ROWS = 256  # rows negated at a time, so that their random draws stay in cache
 
 
@@ -93,7 +94,11 @@ class NegativeModel(Model):
         sample = data.embeddings[:: -(-len(data) // EDGE_ROWS)]
         enlarged = np.empty((len(sample), length), np.float32, order="F")
         host.by_blocks(enlarge, sample, enlarged)
-        return enlargement | {"edges": np.ascontiguousarray(templates.bin_edges(enlarged, bins))}
+        edges = thread_map(
+            lambda columns: templates.bin_edges(enlarged[:, columns], bins),
+            spans(length, EDGE_COLUMNS),
+        )
+        return enlargement | {"edges": np.ascontiguousarray(np.hstack(edges))}
 
     @classmethod
     def check_options(cls, options: Mapping[str, Any]) -> None:
