@@ -5,7 +5,6 @@ python -m benchmarks.galleries FOLDER [thresholds] [deployed]
 FOLDER is as for benchmarks.studies. UTKFace is the population, since the shipped one has seen LFW.
 """
 
-import json
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import nfr_jax
-from benchmarks.measure import RUNS
+from benchmarks.measure import save_rows
 from nfr_jax import metrics
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.people import photo_counts, photo_numbers, sample_rows
@@ -120,9 +119,7 @@ def main(folder, names):
     population = as_population(folder / "utkface_dlib128.npz")
     for measure in (thresholds, deployed):
         if measure.__name__ in names or not names:
-            rows, run = list(measure(data, population)), RUNS / measure.__name__
-            run.mkdir(parents=True, exist_ok=True)
-            (run / "results.json").write_text(json.dumps({"rows": rows}))
+            save_rows(measure.__name__, measure(data, population))
 
 
 if __name__ == "__main__":

@@ -43,16 +43,22 @@ class Result:
         return [self.case, ours, self.peer, theirs, f"{self.ratio:.2f}", target, self.note]
 
 
+def save_rows(name, rows):
+    """Keeps a run's rows, which are dicts, for `benchmarks.tables`."""
+    (RUNS / name).mkdir(parents=True, exist_ok=True)
+    (RUNS / name / "results.json").write_text(json.dumps({"rows": list(rows)}))
+
+
+def load_rows(name):
+    return json.loads((RUNS / name / "results.json").read_text())["rows"]
+
+
 def save(name, results):
-    """Keeps a benchmark's results for `benchmarks.tables`."""
-    (RUNS / "benchmarks").mkdir(parents=True, exist_ok=True)
-    (RUNS / "benchmarks" / f"{name}.json").write_text(json.dumps(list(map(vars, results))))
+    save_rows(f"benchmarks/{name}", map(vars, results))
 
 
 def load(name):
-    """What `save` kept."""
-    saved = json.loads((RUNS / "benchmarks" / f"{name}.json").read_text())
-    return [Result(**fields) for fields in saved]
+    return [Result(**fields) for fields in load_rows(f"benchmarks/{name}")]
 
 
 def timed(function):

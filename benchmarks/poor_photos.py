@@ -1,9 +1,10 @@
 """The false match rate among the damaged photos that the quality checks accept.
 
-python -m benchmarks.poor_photos PHOTOS EMBEDDINGS_FILE WEIGHTS [DAMAGE ...]
+python -m benchmarks.poor_photos NAME PHOTOS EMBEDDINGS_FILE WEIGHTS
 
 PHOTOS holds `person/image.jpg` files of LFW's size. The model is fitted on the other people in
 EMBEDDINGS_FILE, which the same WEIGHTS made. Both sides of every comparison are damaged alike.
+The results go to runs/docs/poor_NAME, where the docs expect the names dlib and arcface.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ from PIL import Image, ImageFilter
 from scipy.ndimage import uniform_filter1d
 
 import nfr_jax
+from benchmarks.measure import save_rows
 from nfr_jax.gallery.enrolment import templates_by_person
 from nfr_jax.gallery.thresholds import for_gallery
 
@@ -39,6 +41,16 @@ def noise(pixels, spread):
     return pixels + np.random.default_rng(int(pixels.sum())).normal(0, spread, pixels.shape)
 
 
+@on_pixels
+def motion(pixels, length):
+    return uniform_filter1d(pixels, length, 1)
+
+
+@on_pixels
+def contrast(pixels, share):
+    return 128 + (pixels - 128) * share
+
+
 def jpeg(image, quality):
     image.save(file := io.BytesIO(), "JPEG", quality=quality)
     return Image.open(file)
@@ -48,27 +60,39 @@ def small(image, side):
     return image.resize((side, side), Image.Resampling.LANCZOS)
 
 
+def enlarged(image, side):
+    return small(image, side).resize(image.size)
+
+
+def pixelated(image, side):
+    return small(image, side).resize(image.size, Image.Resampling.NEAREST)
+
+
 def crop(image, side):
     left, top = (image.width - side) // 2, (image.height - side) // 2 + 5
     return image.crop((left, top, left + side, top + side))
 
 
-# Each has strengths around the point where the checks begin to refuse, and one far past it.
+# Each damage's function, its description, and its strengths: one at which the checks begin to
+# refuse photos and, for some, one far past it.
 DAMAGE = {
-    "none": (lambda image, _: image, [0]),
-    "blur": (blur, [1.5, 2, 2.5, 6]),
-    "motion": (on_pixels(lambda pixels, length: uniform_filter1d(pixels, length, 1)), [5, 7, 9]),
-    "brightness": (on_pixels(np.multiply), [0.06, 0.25, 2, 3]),
-    "contrast": (on_pixels(lambda pixels, share: 128 + (pixels - 128) * share), [0.3, 0.15]),
-    "noise": (noise, [15, 25, 50]),
-    "jpeg": (jpeg, [10, 6, 3]),
-    "small": (small, [85, 70, 50]),
-    "enlarged": (lambda image, side: small(image, side).resize(image.size), [60, 48, 28]),
-    "pixelated": (lambda image, side: small(image, side).resize(image.size, 0), [100, 80]),
-    "turned": (lambda image, degrees: image.rotate(degrees), [25, 45, 90, 180]),
-    "cropped": (crop, [100, 80]),
-    "blur+noise": (lambda image, radius: noise(blur(image, radius), 5), [1.5, 4]),
-    "turned+blur": (lambda image, radius: blur(image.rotate(180), radius), [1.5]),
+    "none": (lambda image, _: image, "none", [0]),
+    "blur": (blur, "blur of radius {}", [2, 6]),
+    "motion": (motion, "motion over {} pixels", [7]),
+    "brightness": (on_pixels(np.multiply), "{:.0%} brightness", [0.25, 0.06, 2]),
+    "contrast": (contrast, "{:.0%} contrast", [0.3]),
+    "noise": (noise, "noise of {} grey levels", [15]),
+    "blur+noise": (
+        lambda image, by: noise(blur(image, by), 5),
+        "blur of radius {}, noise of 5",
+        [1.5],
+    ),
+    "jpeg": (jpeg, "JPEG of quality {}", [6]),
+    "small": (small, "shrunk from 250 to {} pixels", [70]),
+    "enlarged": (enlarged, "shrunk to {} pixels, then enlarged", [48, 28]),
+    "pixelated": (pixelated, "pixelated to {} pixels", [100]),
+    "cropped": (crop, "cropped to the middle {} pixels", [80]),
+    "turned": (lambda image, degrees: image.rotate(degrees), "turned by {}°", [45, 180]),
 }
 
 
@@ -102,25 +126,23 @@ def fit_without(embeddings_file, paths):
     return nfr_jax.fit_calibrated(data.take(~seen))
 
 
-def main(photos, embeddings_file, weights, *kinds):
-    paths = sorted(Path(photos).glob("*/*.jpg"))
+def outcomes(paths, embeddings_file, weights):
     model, faces = fit_without(embeddings_file, paths), nfr_jax.FaceModel(weights)
-    print(f"| Damage | Strength | Accepted of {len(paths)} | FMR, one photo | FMR, all photos |")
-    print("|---" * 5 + "|")
-    for kind in kinds or DAMAGE:
-        damage, strengths = DAMAGE[kind]
+    for damage, words, strengths in DAMAGE.values():
         for strength in strengths:
             embeddings, subjects = accepted(faces, paths, damage, strength)
-            rates = [
-                f"{wrong / total:.2%} ({wrong} of {total:,})" if total else ""
-                for wrong, total in false_matches(model, embeddings, subjects)
-            ]
-            print(
-                "|", " | ".join(map(str, [kind, strength, len(subjects), *rates])), "|", flush=True
-            )
+            counts = false_matches(model, embeddings, subjects)
+            row = {"damage": words.format(strength), "passed": len(subjects), "counts": counts}
+            print(model.method, row, file=sys.stderr, flush=True)
+            yield row
+
+
+def main(name, photos, embeddings_file, weights):
+    paths = sorted(Path(photos).glob("*/*.jpg"))
+    save_rows(f"poor_{name}", outcomes(paths, embeddings_file, weights))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 4:
+    if len(sys.argv) != 5:
         sys.exit(__doc__)
     main(*sys.argv[1:])

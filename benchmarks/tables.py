@@ -6,7 +6,6 @@ A table goes between the comments `<!-- table NAME -->` and `<!-- end -->`.
 """
 
 import dataclasses
-import json
 import re
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import matplotlib
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks.measure import HEADER, RUNS, load
+from benchmarks.measure import HEADER, RUNS, load, load_rows
 from nfr_jax.experiments.results import read_results
 from nfr_jax.report import (
     drawing,
@@ -26,7 +25,7 @@ from nfr_jax.report import (
 )
 from nfr_jax.report.parts import label, mean_percent, percent, spread
 
-PAGES = ("README.md", "docs/results.md", "docs/speed.md")
+PAGES = ("README.md", "docs/results.md", "docs/speed.md", "docs/faces.md")
 FACE_MODELS = {"dlib": "dlib", "arcface": "ArcFace"}
 ORDER = ("none", "nfr", "nfr_eq", "nfr_eq_strict", "nfr_learned")
 
@@ -114,8 +113,14 @@ def pairs():
     return markdown(["Face model, unprotected", "Accuracy", "Pairs that lack an image"], lines)
 
 
-def draws_of(name):
-    return json.loads((RUNS / name / "results.json").read_text())["rows"]
+def poor_photos():
+    def cells(row):
+        rates = [wrong / total for wrong, total in row["counts"] if total]
+        return [str(row["passed"]), percent(max(rates), 2) if rates else ""]
+
+    rows = zip(load_rows("poor_dlib"), load_rows("poor_arcface"), strict=True)
+    header = ["damage", "dlib with HOG: pass", "FMR", "MobileFaceNet with YuNet: pass", "FMR"]
+    return markdown(header, [[one["damage"], *cells(one), *cells(other)] for one, other in rows])
 
 
 def thresholds():
@@ -128,7 +133,7 @@ def thresholds():
             for value in (np.median(row["fmr"]), max(row["fmr"]), np.mean(row["own_fmr"]))
         ]
         + [percent(np.median(row[name])) for name in ("fnmr", "best_fnmr")]
-        for row in draws_of("thresholds")
+        for row in load_rows("thresholds")
     ]
     return markdown(header, lines)
 
@@ -137,7 +142,7 @@ def deployed():
     lines = [
         [row["method"], f"{np.mean(row['enrolled']):.0f}", spread(row["fmr"], 3)]
         + [mean_percent(row[name]) for name in ("fnmr", "rank1", "fpir", "fnir")]
-        for row in draws_of("deployed")
+        for row in load_rows("deployed")
     ]
     return markdown(["Method", "Enrolled", "FMR", "FNMR", "Rank 1", "FPIR", "FNIR"], lines)
 
@@ -221,6 +226,7 @@ TABLES = {
     "planner": lambda: shown(paper_tables.planner(paper_rows(), 0.03)),
     "thresholds": thresholds,
     "deployed": deployed,
+    "poor_photos": poor_photos,
     "identification": lambda: simulation(0),
     "verification": lambda: simulation(1),
     "matching": lambda: speeds("matching", "enrolment"),
