@@ -82,6 +82,15 @@ def test_known_people_link_two_secret_models(method, options, people):
     assert sum(secret["positions"].mated) == pytest.approx(1)
 
 
+@pytest.mark.parametrize(
+    ("method", "options", "linker"),
+    [("pe_miu", {"block": 4}, "rebuilt"), ("polyprotect", {"overlap": 4}, "own fit")],
+)
+def test_a_secret_model_does_not_help_where_anybody_can_fit_one(method, options, linker, people):
+    secret = links(people, method, **options)["two_models"]
+    assert secret["positions"].d_sys < 0.3 and secret[linker].d_sys > 0.7
+
+
 def test_noise_is_not_linked_inverted_or_forged(people):
     for case in links(people, Noise).values():
         assert all(link.d_sys < link.floor + 0.04 for link in case.values())

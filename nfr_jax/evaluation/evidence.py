@@ -27,6 +27,12 @@ def as_vectors(templates: Array) -> Array:
     return numbers if templates.dtype.kind in "biu" else unit(numbers)
 
 
+def inverted(model: Model, references: np.ndarray) -> np.ndarray:
+    """`model.invert` as float32, with zeros where it is not finite."""
+    faces = host.by_rows(model.invert, references).astype(np.float32)
+    return np.nan_to_num(faces, posinf=0, neginf=0)
+
+
 @jax.jit
 def _projected(mean: jax.Array, axes: jax.Array, templates: jax.Array) -> jax.Array:
     return jnp.matmul(as_vectors(templates) - mean, axes, precision="highest")
@@ -156,8 +162,7 @@ class InformedEvidence(Evidence):
         """[`model.invert` of every copy], or [] if the method has no inverse."""
         if not self.model.has_inverse():
             return []
-        copies = [host.by_rows(self.model.invert, self.references(copy)) for copy in range(COPIES)]
-        return [np.nan_to_num(np.stack(copies).astype(np.float32), posinf=0, neginf=0)]
+        return [np.stack([inverted(self.model, self.references(copy)) for copy in range(COPIES)])]
 
     @functools.cached_property
     def _basis(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from nfr_jax.core.vectors import cosines, unit
-from nfr_jax.evaluation.evidence import InformedEvidence, as_vectors
+from nfr_jax.evaluation.evidence import InformedEvidence, as_vectors, inverted
 from nfr_jax.evaluation.records import Link
 from nfr_jax.evaluation.verification import pair_masks
 from nfr_jax.model import host
@@ -71,11 +71,17 @@ def linkage(
 
     secret, rebuilt = without_model(old.stored, new.stored), old.rebuilt(1)
     again = {"rebuilt": link(rebuilt, old.rebuilt(1, first=1))}
-    return {
-        "one_model": without_model(old.stored, old.references(1)) | again,
-        "two_models": secret,
-        "two_models_known": secret | {"rebuilt": link(rebuilt, new.rebuilt(1))},
-    }
+    one_model = without_model(old.stored, old.references(1)) | again
+    both_stolen = {"rebuilt": link(rebuilt, new.rebuilt(1))}
+    if not old.model.arrays:  # nothing is fitted, so anybody can make this model
+        secret |= both_stolen
+    elif old.model.has_inverse():
+        # An inverse may need no secret. Each gallery's model stands in for the attacker's own fit
+        # of the method, and inverts the other gallery.
+        secret["own fit"] = link(
+            inverted(new.model, old.stored[known:]), inverted(old.model, new.stored[known:])
+        )
+    return {"one_model": one_model, "two_models": secret, "two_models_known": secret | both_stolen}
 
 
 def forgeries_accepted(
