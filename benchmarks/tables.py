@@ -35,7 +35,7 @@ def rows_of(*names):
     runs = {name: read_results(RUNS / name) for name in names}
     ranks = {method: rank for rank, method in enumerate(ORDER)}
     rows = sorted(merging.merge(runs).rows, key=lambda row: row.options.get("privacy", 0))
-    return sorted(rows, key=lambda row: ranks.get(row.method, len(ORDER)))
+    return sorted(rows, key=lambda row: (ranks.get(row.method, len(ORDER)), row.method))
 
 
 def compared(model):
@@ -65,7 +65,7 @@ def shown(table):
 def with_pic(rows):
     table = privacy_tables.headline(rows)
     cells = [
-        [*line, f"{row.best['gender'].pic:.2f}"] for line, row in zip(table.rows, rows, strict=True)
+        [*line, f"{row.best['gender'].pic:z.2f}"] for line, row in zip(table.rows, rows, strict=True)
     ]
     return markdown([*table.header, "PIC, gender"], cells)
 
@@ -86,9 +86,12 @@ def brief(cases, attributes):
 
 
 def headline(suffix="", attributes=("gender", "race")):
-    dlib = only(rows_of(f"dlib{suffix}"), "none", "nfr", "nfr_eq", "nfr_learned")
+    dlib, arcface = (
+        only(rows_of(model + suffix), "none", "nfr", "nfr_eq", "nfr_learned")
+        for model in FACE_MODELS
+    )
     cases = [("dlib", "all", dlib), ("dlib", "50", ours(f"dlib_small{suffix}")[1:])]
-    return brief([*cases, ("ArcFace", "all", ours(f"arcface{suffix}"))], attributes)
+    return brief([*cases, ("ArcFace", "all", arcface)], attributes)
 
 
 def utkface():
@@ -161,7 +164,7 @@ def one_per_method(rows):
 def linkage():
     rows = one_per_method([row for row in compared("dlib") if row.linkage])
     table = privacy_tables.linkage(rows)
-    cosines = [[f"{np.mean(row.inversion.cosine[count]):.2f}" for count in "14"] for row in rows]
+    cosines = [[f"{np.mean(row.inversion.cosine[count]):z.2f}" for count in "14"] for row in rows]
     lines = [[*line, *more] for line, more in zip(table.rows, cosines, strict=True)]
     return markdown([*table.header, "Cosine from 1", "Cosine from 4"], lines)
 
