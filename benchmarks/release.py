@@ -63,7 +63,7 @@ def changes(ours, theirs):
                 for name, folds in attackers.items():
                     new = rows[old["label"]][kind][attribute][name]
                     gains[name, attribute].append(100 * (np.mean(new) - np.mean(folds)))
-    return {key: np.mean(values) for key, values in gains.items()}
+    return {key: float(np.mean(values)) for key, values in gains.items()}
 
 
 def study(ours, theirs):

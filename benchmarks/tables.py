@@ -65,7 +65,8 @@ def shown(table):
 def with_pic(rows):
     table = privacy_tables.headline(rows)
     cells = [
-        [*line, f"{row.best['gender'].pic:z.2f}"] for line, row in zip(table.rows, rows, strict=True)
+        [*line, f"{row.best['gender'].pic:z.2f}"]
+        for line, row in zip(table.rows, rows, strict=True)
     ]
     return markdown([*table.header, "PIC, gender"], cells)
 
