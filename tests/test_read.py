@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from nfr_jax import limits
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.files import delimited, limits
+from nfr_jax.data.files import delimited
 from nfr_jax.data.files.embeddings import read_embeddings, write_embeddings
 from nfr_jax.data.files.npz import read_arrays
 from nfr_jax.errors import InputError

@@ -9,9 +9,9 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from nfr_jax.atomic import PathLike
-from nfr_jax.data.files.limits import MAX_PHOTO
 from nfr_jax.errors import InputError, reading, unknown
 from nfr_jax.faces.settings import extractor_config, resolve
+from nfr_jax.limits import MAX_PHOTO
 
 PhotoLike = PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray
 

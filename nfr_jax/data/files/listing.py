@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import IO
 
 from nfr_jax.atomic import atomic_write
-from nfr_jax.data.files.limits import MAX_PHOTO, check_size
 from nfr_jax.downloads import cache_folder
 from nfr_jax.errors import InputError, reading
+from nfr_jax.limits import MAX_PHOTO, check_size
 
 ARCHIVE = re.compile(r"(.*?)\.(tar|tgz|tar\.gz|zip)", re.IGNORECASE)
 IMAGE_NAME = re.compile(

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from nfr_jax.atomic import PathLike, atomic_write
 from nfr_jax.data.dataset import MAX_WIDTH
 from nfr_jax.data.files.columns import ROLES
-from nfr_jax.data.files.limits import check_size
 from nfr_jax.errors import InputError, reading
+from nfr_jax.limits import check_size
 
 
 def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
