@@ -22,6 +22,6 @@ def run():
             elapsed = seconds(lambda: ours.negate(positives))  # noqa: B023
             start = time.process_time()
             ours.negate(positives)
-            note = f"{count / (time.process_time() - start):,.0f} a second a core"
+            note = f"{count / (time.process_time() - start):,.0f} per second per core"
             case = f"negate {count:,}, k={bins}"
             yield Result(case, elapsed, "Python loop, scaled from 10", theirs, 300, note)
