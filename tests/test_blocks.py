@@ -57,8 +57,9 @@ def check_the_sharded_step():
         results = [step(*block) for block in work]
     assert (sum(compiled), uploads) == (1, [12] * 3)
     for block, totals in zip(work, results, strict=True):
-        assert [len(array.devices()) for array in totals[-1]] == [3, 3]
-        assert [array.shape for array in totals[-1]] == [(2, 101), (2, len(probes))]
+        for kind in totals:
+            assert [len(array.devices()) for array in kind] == [3, 3]
+            assert [array.shape for array in kind] == [(2, 101), (2, len(probes))]
         check_against_brute_force(crowd, probes, *block, totals)
 
 
