@@ -7,8 +7,8 @@ import sys
 from tabulate import tabulate
 
 from benchmarks.measure import HEADER, save
+from nfr_jax.common.parallel import cores
 from nfr_jax.experiments.provenance import device
-from nfr_jax.parallel import cores
 
 NAMES = (
     "matching",

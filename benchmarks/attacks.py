@@ -20,10 +20,10 @@ from skopt import BayesSearchCV
 
 import nfr_jax
 from benchmarks.measure import LENGTH, Result, faces, timed
+from nfr_jax.common.parallel import cores
 from nfr_jax.evaluation.attack_stage import attack, balanced_sample
 from nfr_jax.evaluation.evidence import Evidence
 from nfr_jax.experiments.config import default_config
-from nfr_jax.parallel import cores
 
 LOG = "log-uniform"
 PEERS = {

@@ -17,7 +17,7 @@ from nfr_jax import metrics
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.people import photo_counts, photo_numbers, sample_rows
 from nfr_jax.enlargement.population import as_population
-from nfr_jax.gallery.enrolment import templates_by_person
+from nfr_jax.gallery.enrolment import People
 from nfr_jax.gallery.thresholds import for_gallery
 
 FMR = 1e-3
@@ -38,7 +38,7 @@ def enrolled_and_probes(data):
 def rates(model, data):
     """At the model's threshold, and the FNMR at a threshold that knows the test scores."""
     enrolled, probes = enrolled_and_probes(data)
-    batches = zip(*templates_by_person(model, enrolled.embeddings, enrolled.subjects), strict=True)
+    batches = zip(*People.of(enrolled.subjects).templates(model, enrolled.embeddings), strict=True)
     names, references = map(np.concatenate, batches)
     counts = model.index(references).histograms(
         model.probe(probes.embeddings), probes.subjects, names

@@ -38,7 +38,7 @@ def write_first_format(path, templates):
 
 def everybody(store):
     """Every template by subject."""
-    with store.scan() as (_, _, batches):
+    with store.scan() as (_, batches):
         return {name: template for batch in batches for name, template in zip(*batch, strict=True)}
 
 

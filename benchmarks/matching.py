@@ -4,7 +4,7 @@ import faiss
 import numpy as np
 
 from benchmarks.measure import LENGTH, Result, model, seconds, symbols
-from nfr_jax.parallel import cores, spans
+from nfr_jax.common.parallel import cores, spans
 
 FAISS = "FAISS IndexBinaryFlat"
 

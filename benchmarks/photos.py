@@ -14,11 +14,11 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measure import Result, seconds, timed
+from nfr_jax.common.parallel import cores
 from nfr_jax.data.file_or_folder import read_input
 from nfr_jax.faces import pipeline
 from nfr_jax.faces.align import FIVE_POINTS
 from nfr_jax.faces.settings import LANDMARKS, NETWORK, YUNET, extractor_config
-from nfr_jax.parallel import cores
 
 
 def peer(photos, weights):

@@ -18,7 +18,7 @@ from scipy.ndimage import uniform_filter1d
 
 import nfr_jax
 from benchmarks.measure import save_rows
-from nfr_jax.gallery.enrolment import templates_by_person
+from nfr_jax.gallery.enrolment import People
 from nfr_jax.gallery.thresholds import for_gallery
 
 
@@ -111,7 +111,7 @@ def false_matches(model, embeddings, subjects):
     if len(set(subjects)) < 2:
         return [(0, 0), (0, 0)]
     probes, threshold = model.probe(embeddings), for_gallery(model.calibration).value
-    ((people, templates),) = templates_by_person(model, embeddings, subjects)
+    ((people, templates),) = People.of(subjects).templates(model, embeddings)
     counts = []
     for owners, references in ((subjects, model.reference(embeddings)), (people, templates)):
         impostor = np.asarray(model.scores(probes, references))[subjects[:, None] != owners]

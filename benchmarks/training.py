@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from benchmarks.measure import LENGTH, Result, faces, timed
+from nfr_jax.common.parallel import cores
 from nfr_jax.core.vectors import unit
-from nfr_jax.enlargement import network_training
-from nfr_jax.parallel import cores
+from nfr_jax.enlargement.network import modules, training
 
 HIDDEN, EPOCHS, BATCH = (256, 512), 50, 256
 
@@ -18,7 +18,7 @@ def peer(inputs, labels, length):
     sizes, layers = (inputs.shape[1], *HIDDEN, length), []
     activations = (torch.nn.ReLU, torch.nn.ReLU, torch.nn.Tanh)
     for (before, after), activation in zip(itertools.pairwise(sizes), activations, strict=True):
-        norm = torch.nn.BatchNorm1d(after, network_training.EPSILON, 1 - network_training.MOMENTUM)
+        norm = torch.nn.BatchNorm1d(after, modules.EPSILON, 1 - modules.MOMENTUM)
         layers += [torch.nn.Linear(before, after), activation(), norm, torch.nn.Dropout(0.5)]
     model = torch.nn.Sequential(*layers, torch.nn.Linear(length, int(labels.max()) + 1))
     optimiser = torch.optim.Adadelta(model.parameters(), lr=0.5, rho=0.95, eps=1e-7)
@@ -33,11 +33,15 @@ def peer(inputs, labels, length):
 
 def compare(people, length):
     inputs, labels = unit(faces(people, 4).embeddings), np.arange(4 * people) // 4
-    recipe = network_training.Recipe(HIDDEN, length, 0.5, 0.5, EPOCHS, BATCH, "categorical")
+    rng, optimiser = np.random.default_rng(0), training.named_optimiser("adadelta", 0.5)
+    recipe = {"optimiser": optimiser, "epochs": EPOCHS, "batch_size": BATCH, "loss": "categorical"}
+
+    def train():
+        network = modules.Classifier(rng, (inputs.shape[1], *HIDDEN, length, people), 0.5)
+        return training.train(rng, network, inputs, labels, **recipe)[0].folded()
+
     jax.clear_caches()
-    ours, _ = timed(
-        lambda: network_training.train(np.random.default_rng(0), inputs, labels, recipe)[0].folded()
-    )
+    ours, _ = timed(train)
     theirs, _ = timed(lambda: peer(inputs, labels, length))
     return Result(f"train on {people} people, L={length}", ours, "PyTorch", theirs, 1.5)
 

@@ -2,19 +2,17 @@
 
 python launch.py --config=configs/simulate.py [--config.simulation.identities=10000000]
 
-With --config.data.path=FILE, the generated people are modelled on those embeddings.
+With --config.data.path=FILE, the generated people are modelled on those embeddings, and
+--model=MODEL then simulates a stored model.
 """
 
 from ml_collections import ConfigDict
 
-from nfr_jax.experiments.config import default_config, is_quick
+from nfr_jax.experiments.config import is_quick, simulation_config
 
 
 def get_config(argument: str = "") -> ConfigDict:
-    config = default_config()
-    config.experiment = "simulation"
-    config.title = "Simulated gallery of synthetic identities"
-    config.synthetic.update(people=2000, width=128, noise=0.75)
+    config = simulation_config()
     if is_quick(argument):
         config.title += " (quick)"
         config.simulation.update(identities=20_000, probes=500)

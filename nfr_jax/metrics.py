@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.errors import InputError
+from nfr_jax.common.errors import InputError
 
 _WORSE_THAN_CHANCE = 0.6  # random scores seldom give an EER this high
 

@@ -10,12 +10,14 @@ from scipy.special import gammaln
 from tqdm import tqdm
 
 from nfr_jax import metrics
+from nfr_jax.common.errors import InputError
 from nfr_jax.core import theory
 from nfr_jax.core.templates import check_bins
 from nfr_jax.data.dataset import as_embeddings, as_subjects
-from nfr_jax.errors import InputError
+from nfr_jax.matching.index import PackedIndex
 from nfr_jax.metrics import Scores
 from nfr_jax.model.base import Model
+from nfr_jax.model.negative import require
 
 GROUP_ROWS = 16_384
 STEP = 64  # recommended lengths are multiples of this
@@ -56,18 +58,19 @@ def positive_counts(model: Model, embeddings: ArrayLike, subjects: ArrayLike) ->
     Use people that `model` was not fitted on. Past 16,384 rows, the people are dealt into groups of
     about that many rows, and only pairs within a group are counted. That keeps every genuine pair.
     """
-    model, rows = model.as_negative("Equation 4"), as_embeddings(embeddings, model.width)
+    layout, rows = require(model, 4, "The planner").layout, as_embeddings(embeddings, model.width)
     _, person, sizes = np.unique(
         as_subjects(subjects, len(rows)), return_inverse=True, return_counts=True
     )
     order = np.random.default_rng(0).permutation(len(sizes))
     group_of = np.empty_like(sizes)
     group_of[order] = (np.cumsum(sizes[order]) - 1) // GROUP_ROWS
-    counts = np.zeros((2, model.layout.length + 1), np.int64)
+    counts = np.zeros((2, layout.length + 1), np.int64)
     for group in tqdm(np.unique(group_of), desc="Comparing", unit=" groups", delay=2):
         inside = group_of[person] == group
         positives = model.probe(rows[inside])
-        counts += model.index(positives).histograms(positives, person[inside], person[inside])
+        index = PackedIndex.of(layout, positives)
+        counts += index.histograms(positives, person[inside], person[inside])
     counts[0, 0] -= len(rows)  # each image against itself
     return counts
 

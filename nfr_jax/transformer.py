@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nfr_jax.errors import InputError, unknown
-from nfr_jax.model.default import fit
+from nfr_jax.common.errors import InputError, unknown
+from nfr_jax.model.fitting import fit
 from nfr_jax.model.registry import MethodLike, find_method
 
 OUTPUTS = ("reference", "probe")

@@ -3,7 +3,6 @@
 import collections
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -16,7 +15,6 @@ from nfr_jax.evaluation.attacker import Attacker, View
 from nfr_jax.evaluation.attackers import _bagging, svm
 from nfr_jax.evaluation.evidence import Evidence, UninformedEvidence
 from nfr_jax.experiments.config import default_config
-from nfr_jax.memory import MemoryBudget
 
 
 def tuned(rows, accuracy):
@@ -83,26 +81,23 @@ def test_one_view_at_a_time_gives_the_same_attempts(people, monkeypatch):
     assert apart == together and list(apart["gender"]) == ["logreg", "svm", "axes_qda"]
 
 
-def test_work_shares_the_budget_and_oversized_work_runs_alone():
-    budget, lock, running, seen = MemoryBudget(10), threading.Lock(), [], []
+@pytest.mark.parametrize(("budget", "most"), [(1, 1), (3, 3)])
+def test_no_more_attackers_run_at_once_than_fit_in_memory(budget, most, people, monkeypatch):
+    lock, running, seen = threading.Lock(), [], []
 
-    def work(size):
-        with budget.reserved(size):
-            with lock:
-                running.append(size)
-                seen.append(list(running))
-            time.sleep(0.005)
-            with lock:
-                running.remove(size)
+    def predict(task):
+        with lock:
+            running.append(task)
+            seen.append(len(running))
+        time.sleep(0.1)
+        running.remove(task)
+        return np.zeros(len(task.test))
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(work, [4, 4, 4, 25, 6, 1, 7, 3] * 3))
-    assert len(seen) == 24 and all(sum(sizes) <= 10 or sizes == [25] for sizes in seen)
-
-
-def test_failed_work_frees_its_share():
-    budget = MemoryBudget(10)
-    with pytest.raises(KeyError), budget.reserved(10):
-        raise KeyError
-    with budget.reserved(4), budget.reserved(6):  # would wait for ever otherwise
-        assert budget._used == 10
+    evidence, settings = Evidence(people.embeddings, 600), default_config().attack
+    settings.attackers = tuple(Attacker(str(n), "templates", predict) for n in range(3))
+    monkeypatch.setattr(
+        attack_stage, "WORKING_BYTES", budget * evidence.templates.working_bytes(600)
+    )
+    monkeypatch.setattr("nfr_jax.common.parallel.cores", lambda: 32)
+    attack_stage.attack(0, evidence, people, settings)
+    assert (len(seen), max(seen)) == (6, most)

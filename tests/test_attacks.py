@@ -218,7 +218,7 @@ def test_the_interval_counts_people_and_not_images():
 def test_roles_never_share_a_person(people, seed, folds, protocol):
     rng = np.random.default_rng(seed)
     fold_of = splits.assign_folds(rng, people, folds)
-    roles = [splits.split(rng, people, fold_of, fold, protocol) for fold in range(folds)]
+    roles = [splits.roles(rng, people, fold_of, fold, protocol) for fold in range(folds)]
     assert sorted(np.concatenate([split.test for split in roles])) == list(range(len(people)))
     method, held, attacker, test = (set(people.subjects[rows]) for rows in vars(roles[0]).values())
     assert not test & (method | held | attacker)

@@ -13,8 +13,8 @@ from jax.sharding import Mesh
 
 import nfr_jax
 from nfr_jax.data import generated
-from nfr_jax.experiments import blocks
-from nfr_jax.experiments.crowd import LIVE_PHOTO, Crowd
+from nfr_jax.experiments.simulation import blocks
+from nfr_jax.experiments.simulation.people import LIVE_PHOTO, GeneratedPeople
 from nfr_jax.matching import product
 
 SUBJECTS = np.array([3, 40, 41, 99, 500, 501], np.int32)
@@ -25,8 +25,8 @@ def small_crowd():
     generator = generated.made_up(rng, 16, 0.3)
     train = generator.sample(rng, 60, 3)
     model = nfr_jax.fit(train.embeddings, train.subjects, "nfr_eq", 0, length=100, bins=4)
-    crowd = Crowd(jax.random.key(0), generator, model)
-    return crowd, np.asarray(crowd.positives(SUBJECTS, LIVE_PHOTO))
+    crowd = GeneratedPeople(jax.random.key(0), generator, model)
+    return crowd, np.asarray(jax.jit(GeneratedPeople.templates)(crowd, SUBJECTS, LIVE_PHOTO)[1])
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def crowd():
 
 
 def check_against_brute_force(crowd, probes, people, kinds, results):
-    drawn = crowd.both(np.array(people, np.int32))[:kinds]
+    drawn = jax.jit(GeneratedPeople.templates)(crowd, np.array(people, np.int32))[:kinds]
     for stored, (counts, highest) in zip(drawn, results, strict=True):
         found = (probes[:, None] != np.asarray(stored)).sum(-1)
         genuine = SUBJECTS[:, None] == people
@@ -76,7 +76,7 @@ def test_the_sharded_step_is_exact_and_compiled_once():
 
 @pytest.mark.parametrize("kinds", [1, 2])
 def test_the_cpu_step_is_exact(kinds, crowd):
-    totals = blocks.on_cpu(*crowd, SUBJECTS)(range(2, 300), kinds)
+    totals = blocks.prepare(crowd[0], SUBJECTS)(range(2, 300), kinds)
     check_against_brute_force(*crowd, range(2, 300), kinds, totals)
 
 
@@ -91,13 +91,13 @@ def test_the_step_lowers_with_one_comparison(platform, crowd):
 
 def test_the_crowd_is_the_generators(crowd):
     people, rng = np.arange(3000, dtype=np.int32), np.random.default_rng(1)
-    drawn = [np.asarray(crowd[0].positives(people, photo)) for photo in (1, LIVE_PHOTO)]
+    drawn = [np.asarray(crowd[0].templates(people, photo)[1]) for photo in (1, LIVE_PHOTO)]
     sampled = crowd[0].model.probe(crowd[0].generator.sample(rng, 3000, 2).embeddings)
     for shift in (0, 1):  # genuine, and impostor
         ours = nfr_jax.nhd(drawn[0], np.roll(drawn[1], shift, 0))
         theirs = nfr_jax.nhd(sampled[::2], np.roll(sampled[1::2], shift, 0))
         assert (ours.mean(), ours.std()) == pytest.approx((theirs.mean(), theirs.std()), abs=0.008)
-    assert (np.asarray(crowd[0].both(people)[0]) != drawn[0]).all()
+    assert (np.asarray(crowd[0].templates(people)[0]) != drawn[0]).all()
 
 
 def test_a_host_name_that_means_loopback_is_refused(nfr, monkeypatch):

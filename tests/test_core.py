@@ -90,9 +90,7 @@ def test_equation_4_equals_every_possible_negative(bins, transform):
     draws = np.array(list(itertools.product(range(bins - 1), repeat=5)))
     distances = (templates.negate(enrolled, draws) != probe).sum(1)
     truth = np.bincount(distances, minlength=6) / len(draws)
-    law = transform(theory.score_law)(jnp.arange(6), 3, 5, bins)
     mixed = transform(theory.negative_distribution)(jnp.eye(6)[3], bins)
-    np.testing.assert_allclose(law, truth, atol=1e-5)
     np.testing.assert_allclose(mixed, truth, atol=1e-6)
 
 

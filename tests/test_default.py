@@ -12,7 +12,7 @@ from nfr_jax.data import generated
 from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.data.people import photo_counts, sample_rows
 from nfr_jax.gallery import calibration, thresholds
-from nfr_jax.model.default import choose
+from nfr_jax.model.fitting import choose
 
 
 def some(data, people, seed=0):

@@ -6,9 +6,11 @@ import pytest
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from nfr_jax.enlargement import discriminant, equaliser, gate, transport
-from nfr_jax.enlargement.equaliser import equalise, equalised_width, fit_equaliser
-from nfr_jax.errors import InputError
+from nfr_jax.common.errors import InputError
+from nfr_jax.enlargement import discriminant
+from nfr_jax.enlargement.equaliser import parts, transport
+from nfr_jax.enlargement.equaliser.fit import equalise, fit_equaliser
+from nfr_jax.enlargement.moments import training_sample
 
 apply = jax.jit(equalise)
 
@@ -29,6 +31,10 @@ def population(seed, people, images=3, width=32, shifted=True):
 
 def fit(rows, subjects, seed=0, **options):
     return fit_equaliser(np.random.default_rng(seed), rows, subjects, **options)
+
+
+def equalised_width(params):
+    return params["part_maps"].shape[-1]
 
 
 def leak(rows, groups):
@@ -75,7 +81,7 @@ def test_the_narrow_gate_is_kept_when_the_leading_axes_show_the_groups(params):
 
 @pytest.mark.parametrize(("seed", "most_people"), [(0, 4000), (1, 4000), (2, 1200)])
 def test_an_attribute_that_lies_only_in_covariances_goes(seed, most_people, monkeypatch):
-    monkeypatch.setattr(gate, "WIDE_PEOPLE", most_people)
+    monkeypatch.setattr(parts, "WIDE_PEOPLE", most_people)
     params = fit(*population(1, people=2000, width=48, shifted=False)[:2], seed)
     rows, _, groups = population(2, people=2000, width=48, shifted=False)
     equalised = apply(params, rows)
@@ -88,7 +94,7 @@ def test_people_without_groups_do_not_get_the_wide_gate():
     rng = np.random.default_rng(0)
     people = np.arange(500).repeat(2)
     rows = 0.9 * rng.normal(size=(500, 40))[people] + 0.44 * rng.normal(size=(1000, 40))
-    assert not gate.fit_gate(rng, rows, people, demographic=3).wide
+    assert not parts.fit_gate(rng, rows, people, demographic=3).wide
 
 
 @pytest.mark.parametrize(("face_model", "wide"), [("arcface", True), ("dlib", False)])
@@ -160,12 +166,12 @@ def test_people_whose_images_are_all_the_same_still_fit():
     assert all(np.isfinite(value).all() for value in fit(rows, np.arange(60) // 2).values())
 
 
-def test_large_sets_are_sampled(monkeypatch):
-    monkeypatch.setattr(equaliser, "MAX_PEOPLE", 20)
+def test_large_sets_are_sampled_for_the_most_people():
     subjects = np.concatenate([np.arange(50).repeat(12), 50 + np.arange(50)])
-    chosen, people = equaliser._sample(np.random.default_rng(0), subjects)
-    assert np.bincount(people).tolist() == [10] * 20 + [1] * 20
-    assert len(set(zip(people, subjects[chosen], strict=True))) == 40
+    for most, counts in ((60, [2] * 30), (250, [4] * 50 + [1] * 50), (999, [10] * 50 + [1] * 50)):
+        chosen, people = training_sample(np.random.default_rng(0), subjects, most)
+        assert np.bincount(people).tolist() == counts and (np.diff(people) >= 0).all()
+        assert len(set(zip(people, subjects[chosen], strict=True))) == len(counts)
 
 
 @pytest.mark.parametrize(
@@ -173,8 +179,6 @@ def test_large_sets_are_sampled(monkeypatch):
     [
         (lambda rows, subjects: (rows[:42], subjects[:42]), {}, "15 people.*found 14"),
         (lambda rows, subjects: (rows, np.arange(len(rows))), {}, "two or more images"),
-        (lambda rows, subjects: (rows, subjects[1:]), {}, "n subjects"),
-        (lambda rows, subjects: (rows * np.nan, subjects), {}, "NaN"),
         (lambda rows, subjects: (np.ones_like(rows), subjects), {}, "vary in 0"),
         (lambda rows, subjects: (rows, subjects), {"rank": 32}, "rank must be"),
         (lambda rows, subjects: (rows, subjects), {"rank": 1}, "rank must be"),

@@ -9,8 +9,8 @@ import pytest
 import trees
 from PIL import Image, ImageOps
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.file_or_folder import read_input
-from nfr_jax.errors import InputError
 from nfr_jax.faces import settings
 
 dlib = pytest.importorskip("dlib")

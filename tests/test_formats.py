@@ -16,6 +16,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 import nfr_jax
+from nfr_jax.model.model_file import fingerprint
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -55,8 +56,8 @@ def test_a_record_opens_as_the_docs_say(tmp_path):
     with contextlib.closing(sqlite3.connect(shutil.copy(FORMATS / "2/gallery.db", tmp_path))) as db:
         header = json.loads(db.execute("SELECT model FROM gallery").fetchone()[0])
         records = dict(db.execute("SELECT subject, template FROM people NATURAL JOIN templates"))
-    arrays = b"".join(model.arrays[name].tobytes() for name in sorted(model.arrays))
-    secret = hmac.digest((model.fingerprint + model.secret).encode(), arrays, "sha256")
+    arrays = b"".join(model.params[name].tobytes() for name in sorted(model.params))
+    secret = hmac.digest((fingerprint(model) + model.extras.secret).encode(), arrays, "sha256")
     # HKDF, as in RFC 5869.
     extracted = hmac.digest(header["salt"].encode(), secret, "sha256")
     key = hmac.digest(extracted, b"nfr-jax gallery 2\1", "sha256")

@@ -14,9 +14,11 @@ from jax.test_util import check_grads
 
 import nfr_jax
 from nfr_jax import InputError, planner
+from nfr_jax.common.atomic import MODEL_MARK
 from nfr_jax.core import templates, theory
 from nfr_jax.methods.nfr_eq import NfrEq
 from nfr_jax.model import model_file, randomness
+from nfr_jax.model.model_file import fingerprint
 from nfr_jax.model.registry import method_names
 
 KEY = jax.random.key(3)
@@ -86,7 +88,7 @@ def test_keyed_rows_past_the_first_host_block_equal_the_traced_ones(fitted, peop
 
 
 def test_compare_is_equation_1(fitted, people):
-    model = fitted("nfr_eq").adjusted(people, bins=5)
+    model = nfr_jax.fit(people.embeddings, people.subjects, "nfr_eq", 0, bins=5, length=100)
     probes, references, scores = match(model, people.embeddings[:9], KEY)
     by_hand = (probes[:, None] != references).mean(-1).astype(np.float32)
     for found in (
@@ -110,14 +112,16 @@ def test_a_traced_reference_needs_a_key(method, fitted, people):
 
 
 def test_a_model_is_a_pytree_that_keeps_its_other_fields(fitted):
-    model = dataclasses.replace(fitted("nfr_eq"), calibration={"fmr": 0.1}, secret="hush")
+    model = dataclasses.replace(
+        fitted("nfr_eq"), calibration={"fmr": 0.1}, extras=model_file.Extras(secret="hush")
+    )
     leaves, structure = jax.tree.flatten(model)
     assert len(leaves) == len(model.params) and "hush" not in repr(structure) + repr(model)
     through = jax.jit(lambda model: model)
     assert through(fitted("nfr_eq")).calibration == {}
     again = through(model)
-    assert (type(again), again.calibration, again.secret) == (NfrEq, {"fmr": 0.1}, "hush")
-    assert again.fingerprint == model.fingerprint
+    assert (type(again), again.calibration, again.extras.secret) == (NfrEq, {"fmr": 0.1}, "hush")
+    assert fingerprint(again) == fingerprint(model)
     with pytest.raises(TypeError, match="immutable"):
         model.params["edges"] = 0
 
@@ -144,7 +148,7 @@ def test_cold_soft_bins_give_the_mean_of_equation_4(bins, seed):
     edges = templates.bin_edges(values[2:], bins) + 1e-3
     soft, hard = nfr_jax.soft_bins(values[:2], edges, 1e-9), templates.discretise(values[:2], edges)
     np.testing.assert_array_equal(soft, np.eye(bins)[hard])
-    law = theory.score_law(np.arange(13), np.sum(hard[0] != hard[1]), 12, bins)
+    law = theory.negative_distribution(np.eye(13)[np.sum(hard[0] != hard[1])], bins)
     np.testing.assert_allclose(nfr_jax.expected_nhd(*soft), law @ np.arange(13) / 12, atol=1e-5)
 
 
@@ -195,7 +199,7 @@ def test_an_outside_method_fits_saves_and_loads(form, outside, people, tmp_path)
     model.save(tmp_path / "m")
     loaded = nfr_jax.load(tmp_path / "m", method=outside)
     assert jax.tree.structure(loaded.params) == jax.tree.structure(model.params)
-    assert loaded.fingerprint == model.fingerprint
+    assert fingerprint(loaded) == fingerprint(model)
     with pytest.raises(InputError, match="fitted by Halves"):
         nfr_jax.load(tmp_path / "m", method="csn")
 
@@ -205,7 +209,7 @@ def test_loading_never_runs_what_a_file_names(name, outside, fitted, tmp_path):
     outside.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     forged = dataclasses.replace(fitted("none"), method=name.replace("FILE", str(outside)))
     forged.save(tmp_path / "m")
-    assert json.loads(str(np.load(tmp_path / "m")[model_file.HEADER]))["model"]["outside"] == ""
+    assert json.loads(str(np.load(tmp_path / "m")[MODEL_MARK]))["model"]["outside"] == ""
     with pytest.raises(InputError, match="Supply it"):
         nfr_jax.load(tmp_path / "m")
     assert not (tmp_path / "ran").exists()
@@ -236,7 +240,7 @@ def test_overrides_of_a_negative_model_are_honoured(people):
         lambda: nfr_jax.fit_calibrated(people, Weighted),
         lambda: planner.positive_counts(model, people.embeddings, people.subjects),
     ):
-        with pytest.raises(InputError, match="equation 1"):
+        with pytest.raises(InputError, match="overrides compare"):
             use()
 
 

@@ -18,7 +18,6 @@ from PIL import Image, ImageFilter
 
 import nfr_jax
 from nfr_jax import Gallery, InputError
-from nfr_jax.atomic import atomic_write
 from nfr_jax.core.vectors import unit
 from nfr_jax.data import generated
 from nfr_jax.data.files.embeddings import write_embeddings
@@ -279,13 +278,10 @@ def test_no_fit_or_report_replaces_what_it_reads(files, nfr, monkeypatch):
         status, out, _ = nfr("fit", "--input=probe.npz", f"--model={name}", "--replace", "--json")
         assert (status, json.loads(out)["code"]) == (2, "exists")
 
-    def write_report(_):
-        with atomic_write("probe.npz"):
-            pass
-
-    monkeypatch.setattr("nfr_jax.cli.verbs.runs.study", write_report)
-    assert "is an input" in nfr("--config=demo", "--config.data.path=probe.npz")[2]
-    write_report(None)  # the protection ends with the command
+    Path("run").mkdir()
+    shutil.copy("probe.npz", "run/results.json")
+    flags = "--config=demo", "--config.data.labels=run/results.json", "--workdir=run"
+    assert "is an input" in nfr(*flags)[2]
 
 
 def test_no_writer_destroys_a_model_or_a_gallery(files, gallery, model, people, nfr):

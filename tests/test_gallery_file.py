@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import nfr_jax
 from benchmarks.kills import FIRST, everybody, write_first_format
 from nfr_jax import InputError
-from nfr_jax.atomic import atomic_write
+from nfr_jax.common.atomic import atomic_write
 from nfr_jax.gallery import database
 from nfr_jax.gallery.sealing import ModelKey
 from nfr_jax.gallery.store import Store
@@ -150,7 +150,7 @@ def test_the_first_write_seals_a_gallery_of_format_1(tmp_path):
     assert (everybody(store), path.read_bytes()) == (people, before)
     filled(path, new := made_up("ab"), OLD_KEY)
     assert everybody(store) == people | new
-    assert not any_left([*clear, OLD_MODEL.fingerprint.encode()], tmp_path)
+    assert not any_left([*clear, OLD_KEY.fingerprint.encode()], tmp_path)
     assert sql(path, "PRAGMA user_version") == [(2,)]
     assert path.stat().st_size < 1.2 * size
 
@@ -258,12 +258,23 @@ def test_a_flipped_bit_is_refused_or_changes_no_answer(version, tmp_path, monkey
     assert 0.1 < refusals / len(bits[:count]) / len(questions) < 0.9
 
 
-@pytest.mark.parametrize("whose", ["ours", "another program's"])
-def test_a_dead_writers_journal_is_replayed_into_its_own_gallery(whose, tmp_path):
+def test_a_dead_writers_journal_is_replayed_into_its_own_gallery(tmp_path):
     store = filled(path := tmp_path / "g", people := made_up(range(300)))
     before = path.read_bytes()
-    kill_a_writer(path, whose)
+    kill_a_writer(path)
     assert path.read_bytes() != before
+    assert everybody(store) == people
+
+
+def test_another_programs_journal_is_left_to_that_program(tmp_path):
+    store = filled(path := tmp_path / "g", people := made_up(range(300)))
+    kill_a_writer(path, "another program's")
+    before = on_disk(tmp_path)
+    with refused("foreign_journal"):
+        store.subjects()
+    assert on_disk(tmp_path) == before
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.execute("SELECT * FROM gallery")
     assert everybody(store) == people
 
 
@@ -285,6 +296,10 @@ def test_a_dead_writers_journal_stays_out_of_the_next_file(successor, tmp_path):
         filled(path, people.setdefault("new", made_up("n")))
     else:
         shutil.copyfile(tmp_path / successor, path)
+    if successor not in ("new", "same"):  # replaying into the same version does no harm
+        with refused("foreign_journal"):
+            Store(path).subjects()
+        Path(f"{path}-journal").unlink()
     assert everybody(Store(path, OLD_KEY if successor == "format 1" else KEY)) == people[successor]
     assert not Path(f"{path}-journal").exists()
 

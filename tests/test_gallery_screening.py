@@ -19,6 +19,7 @@ from nfr_jax.evaluation.splits import hold_back
 from nfr_jax.gallery.calibration import calibrate
 from nfr_jax.gallery.screening import Screen
 from nfr_jax.model import profile
+from nfr_jax.model.model_file import Extras
 
 VERSIONS = pytest.mark.parametrize("version", [1, 2])
 
@@ -44,7 +45,7 @@ def lfw_model(faces):
         return dataclasses.replace(model, calibration=calibration)
 
     def model(name, count, version=2):
-        return dataclasses.replace(fit(name, count), **({"profile": {}} if version == 1 else {}))
+        return dataclasses.replace(fit(name, count), **({"extras": Extras()} if version == 1 else {}))
 
     return model
 
@@ -71,15 +72,15 @@ def test_distances_are_mahalanobis_distances(count, width):
     covariance += profile.FLOOR * np.trace(covariance) / width * np.eye(width)
     offsets = new - known.mean(0)
     expected = np.sqrt(np.sum(offsets @ np.linalg.inv(covariance) * offsets, axis=1))
-    found = profile.distances(profile.describe(rows[:count]), 7 * rows[count:])
+    found = profile.distances(profile.describe(rows[:count], np.arange(count)), 7 * rows[count:])
     np.testing.assert_allclose(found, expected, rtol=0.05)
 
 
 def test_a_profile_is_small_and_never_of_a_few_faces():
     rows = np.random.default_rng(0).normal(size=(100, 20_000))
-    assert sum(array.nbytes for array in profile.describe(rows).values()) < 1 << 20
-    assert profile.describe(rows[:1]) == profile.describe(rows, np.arange(100) % 9) == {}
-    assert profile.describe(np.ones((50, 4))) == {}
+    assert sum(array.nbytes for array in profile.describe(rows, np.arange(100)).values()) < 1 << 20
+    assert profile.describe(rows[:1], np.zeros(1)) == profile.describe(rows, np.arange(100) % 9) == {}
+    assert profile.describe(np.ones((50, 4)), np.arange(50)) == {}
 
 
 def test_a_person_with_many_photos_does_not_shape_a_profile(people):
@@ -169,7 +170,7 @@ def test_few_of_lfws_people_are_skipped(name, version, lfw_model, faces, tmp_pat
     assert len(mixed.skipped) >= 0.97 * 300
 
 
-@pytest.mark.parametrize("lacking", [{}, {"calibration": {}}, {"profile": {}}])
+@pytest.mark.parametrize("lacking", [{}, {"calibration": {}}, {"extras": Extras()}])
 def test_a_stray_photo_is_left_out_and_a_mixture_is_skipped(lacking, fitted, people, tmp_path):
     model = calibrated(fitted("nfr_eq"), people)
     gallery = Gallery(tmp_path / "g", dataclasses.replace(model, **lacking))
@@ -193,7 +194,7 @@ def test_a_stray_photo_is_left_out_and_a_mixture_is_skipped(lacking, fitted, peo
 
 
 def test_a_network_of_format_1_compares_photos_by_their_templates(fitted, people, tmp_path):
-    model = dataclasses.replace(calibrated(fitted("nfr"), people), profile={})
+    model = dataclasses.replace(calibrated(fitted("nfr"), people), extras=Extras())
     names = np.append(people.subjects[:80], ["mixed"] * 4)
     done = Gallery(tmp_path / "g", model).enroll(people.embeddings[np.r_[:80, 80:96:4]], names)
     assert "mixed" in done.skipped

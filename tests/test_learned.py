@@ -14,6 +14,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score
 
 import nfr_jax
+from nfr_jax.model.model_file import fingerprint
 from nfr_jax import metrics
 from nfr_jax.core import templates
 from nfr_jax.core.vectors import unit
@@ -21,15 +22,16 @@ from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.embeddings import read_embeddings, write_embeddings
 from nfr_jax.data.files.npz import read_arrays, write_arrays
 from nfr_jax.data.people import photo_numbers
-from nfr_jax.enlargement.learned import cells, groups, material
-from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt
+from nfr_jax.enlargement.learned import cells, groups, sampling
+from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt, memberships
 from nfr_jax.enlargement.learned.denoising import denoised
-from nfr_jax.enlargement.learned.fit import dialled
-from nfr_jax.enlargement.learned.losses import PAIRS, draw_pairs
+from nfr_jax.enlargement.learned.fit import dialled_rank
+from nfr_jax.enlargement.learned.sampling import PAIRS, draw_pairs
 from nfr_jax.enlargement.learned.modules import equalise_learned
+from nfr_jax.enlargement.moments import training_sample
 from nfr_jax.enlargement.population import SHIPPED, as_population, looks_like, summarise
-from nfr_jax.errors import InputError
-from nfr_jax.model.training import fit_dataset
+from nfr_jax.common.errors import InputError
+from nfr_jax.model.fitting import fit_dataset
 
 WIDTH = 24
 QUICK = {"length": 512, "steps": 600}
@@ -203,7 +205,7 @@ def test_reading_a_population_loads_no_heavy_library():
 def test_contrasts_give_the_weighted_distances_of_the_groups():
     mix, table = np.array([0.1, 0.1, 0.8]), np.array([[1.0, 0], [1, 0], [0, 1]])
     averages = np.array([1.0, 3, 7])  # the groups have 2 and 7, and everybody 6
-    contrasts = groups.strongest(groups.differences(mix, [table], pairs=False), 5)
+    contrasts = groups.strongest(groups.differences(mix, [table], pair_weight=0), 5)
     assert np.sum((contrasts @ averages) ** 2) == pytest.approx(16 / 3 + 2 / 3)
 
 
@@ -213,7 +215,8 @@ def test_adaptation_finds_the_mix_and_the_shift_of_unlabelled_people():
     start = Gaussians(np.full(2, 0.5), means, np.stack([np.eye(3)] * 2))
     cell = (rng.random(4000) < 0.8).astype(int)
     rows = means[cell] + shift + rng.standard_normal((4000, 3))
-    adapted, chances = adapt(start, np.eye(2), rows, np.arange(4000))
+    chances = memberships(start, rows, np.arange(4000))
+    adapted = adapt(start, np.eye(2), rows, chances)
     np.testing.assert_allclose(adapted.mix, [0.2, 0.8], atol=0.02)
     np.testing.assert_allclose(adapted.means, means + shift, atol=0.2)  # tempering blurs
     assert np.mean(chances.argmax(1) == cell) > 0.99
@@ -221,10 +224,10 @@ def test_adaptation_finds_the_mix_and_the_shift_of_unlabelled_people():
 
 def test_both_faces_of_a_drawn_pair_follow_their_cell(own, population):
     rng = np.random.default_rng(0)
-    rows, people = material.own_sample(rng, own.subjects)
-    course = material.prepare(rng, population, population.coordinates(own.embeddings[rows]), people)
-    batch = course.batches(rng, 1)._replace(cells=np.full(2000, 3), starts=np.array([0, 16_000]))
-    pairs = np.asarray(draw_pairs(course.material, batch)).reshape(2000, 2, PAIRS, WIDTH)
+    rows, people = training_sample(rng, own.subjects, 1000)
+    data, *_ = sampling.prepare(rng, population, population.coordinates(own.embeddings[rows]), people)
+    batch = sampling.Batch(np.full(2000, 3), np.array([0, 16_000]), None)
+    pairs = np.asarray(draw_pairs(data, batch)).reshape(2000, 2, PAIRS, WIDTH)
     for side in (0, 1):
         drawn = pairs[:, side].reshape(-1, WIDTH)
         np.testing.assert_allclose(drawn.mean(0), population.means[3], atol=0.05)
@@ -248,7 +251,8 @@ def test_it_hides_classes_and_numbers_and_still_recognises(model):
 @pytest.mark.parametrize("bins", [3, 5])
 def test_few_own_people_still_give_even_bins_for_strangers(bins, model, own):
     strangers = faces(3, 4000).embeddings
-    positives = model.adjusted(own, bins=bins).probe(strangers)
+    params = model.with_edges(model.params, own, bins, QUICK["length"])
+    positives = dataclasses.replace(model, params=params).probe(strangers)
     enlarged = [np.asarray(model.enlarge(model.params, x)) for x in (own.embeddings, strangers)]
     by_quantiles = templates.discretise(enlarged[1], templates.bin_edges(enlarged[0], bins))
     shares, plain = (
@@ -260,9 +264,9 @@ def test_few_own_people_still_give_even_bins_for_strangers(bins, model, own):
 
 def test_a_face_model_with_separation_to_spare_gets_a_lower_rank():
     # Equal ratios q separate by (1 - 1/q) / sqrt(1/r + 0.056^2): 4.63 needs r = 42 at q = 4.2.
-    ranks = [dialled(1, np.full(128, ratio), 0.5)[0] for ratio in (2, 4.2, 50)]
+    ranks = [dialled_rank(1, np.full(128, ratio)) for ratio in (2, 4.2, 50)]
     assert ranks == [44, 42, 40]
-    assert dialled(4, np.full(128, 2), 0.5)[0] == 22
+    assert dialled_rank(4, np.full(128, 2)) == 22
 
 
 def test_the_dial_trades_recognition_for_privacy(model, own, population):
@@ -277,10 +281,22 @@ def test_the_dial_trades_recognition_for_privacy(model, own, population):
     assert errors[1] > errors[0]
 
 
+def test_rank_margin_leak_weight_and_gate_units_take_effect(model, own, population):
+    def fit(**options):
+        return fit_dataset(own, "nfr_learned", 0, QUICK | options, population).params
+
+    small = fit(rank=7, gate_units=5, steps=5)
+    assert (len(small["rotations"]), small["equaliser"]["gate"]["units"].shape[1]) == (7, 5)
+    assert fit(margin=8.0)["losses"][-1] > model.params["losses"][-1] + 2
+    strangers, known = faces(3, 4000), np.arange(4000) < 2000
+    outputs = np.asarray(equalise_learned(fit(leak_weight=0.0), strangers.embeddings))
+    assert attack(outputs, strangers.attributes["kind"], known) > 0.75
+
+
 def test_only_the_seed_and_the_unlabelled_faces_shape_a_fit(model, own, population):
     unlabelled = dataclasses.replace(own, attributes={})
     same, other = (fit_dataset(unlabelled, "nfr_learned", s, QUICK, population) for s in (0, 1))
-    assert same.fingerprint == model.fingerprint
+    assert fingerprint(same) == fingerprint(model)
     assert np.mean(other.probe(own.embeddings) == model.probe(own.embeddings)) < 0.4
 
 
@@ -300,12 +316,13 @@ def test_what_it_cannot_fit_is_refused(own, population):
     named = dataclasses.replace(population, extractor="one")
     for data, options, message in [
         (own.take(np.arange(43)), {}, "at least 15 people .* found 14"),
-        (dataclasses.replace(own, embeddings=own.embeddings[:, 1:]), {}, "24 values"),
-        (dataclasses.replace(own, extractor="other"), {}, "extractor is 'one'"),
+        (dataclasses.replace(own, embeddings=own.embeddings[:, 1:]), {}, "widths 23 and 24"),
+        (dataclasses.replace(own, extractor="other"), {}, "extractors 'one' and 'other'"),
         (dataclasses.replace(own, embeddings=turned), {}, "quite unlike"),
         (dataclasses.replace(own, embeddings=own.embeddings + 9), {}, "quite unlike"),
         (own, {"privacy": 0}, "privacy must be"),
         (own, {"privacy": float("nan")}, "privacy must be"),
+        (own, {"rank": 25}, "rank must be at most 24"),
         (own, {"steps": 0}, "steps must be"),
     ]:
         with pytest.raises(InputError, match=message):

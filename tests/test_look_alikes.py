@@ -5,12 +5,12 @@ import pytest
 from ml_collections import ConfigDict
 
 from nfr_jax import read_embeddings
+from nfr_jax.common.errors import InputError
 from nfr_jax.data import look_alikes
 from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.data.look_alikes import look_alike_groups
 from nfr_jax.data.people import photo_counts, photo_numbers
 from nfr_jax.data.selection import data_config, load_dataset
-from nfr_jax.errors import InputError
 
 
 def load(path, **settings):

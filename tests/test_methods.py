@@ -7,6 +7,7 @@ import stat
 
 import jax
 import numpy as np
+import optax
 import pytest
 from flax import nnx
 from scipy import stats
@@ -17,10 +18,11 @@ from sklearn.pipeline import make_pipeline
 import nfr_jax
 from nfr_jax import InputError, metrics, planner
 from nfr_jax.core.vectors import unit
-from nfr_jax.enlargement import network, network_training
+from nfr_jax.enlargement.network import modules, training
 from nfr_jax.evaluation.verification import all_scores, pair_scores
 from nfr_jax.methods.nfr import Nfr
 from nfr_jax.model import model_file
+from nfr_jax.model.model_file import fingerprint
 from nfr_jax.model.registry import method_names
 
 KEY = jax.random.key(0)
@@ -43,7 +45,7 @@ def test_every_method_recognises_searches_and_reloads(method, fitted, unseen, tm
     assert stat.S_IMODE((tmp_path / "model").stat().st_mode) == 0o600
     loaded = nfr_jax.load(tmp_path / "model")
     np.testing.assert_array_equal(all_scores(KEY, loaded, unseen), scores)
-    assert loaded.fingerprint == model.fingerprint == copy.deepcopy(model).fingerprint
+    assert fingerprint(loaded) == fingerprint(model) == fingerprint(copy.deepcopy(model))
 
     index = model.index(model.reference(unseen.embeddings, KEY))
     best, positions = index.search(model.probe(unseen.embeddings[:9].tolist()), top=3)
@@ -73,7 +75,9 @@ def test_a_negative_never_equals_its_positive(method, key, fitted, unseen):
 
 @pytest.mark.parametrize("bins", [3, 4])
 def test_measured_scores_follow_equation_4(bins, fitted, people):
-    model = fitted("nfr").adjusted(people, bins=bins)
+    model = fitted("nfr")
+    params = model.with_edges(model.params, people, bins, 512)
+    model = dataclasses.replace(model, options=model.options | {"bins": bins}, params=params)
     enrolled, probe = model.probe(people.embeddings[:2])
     scores = model.scores(probe, model.negate(np.tile(enrolled, (20_000, 1)), KEY))
     collisions = np.rint((1 - scores[0]) * 512)
@@ -127,8 +131,11 @@ def test_a_model_is_immutable(fitted):
 @pytest.mark.parametrize(("loss", "dropout"), [("categorical", 0.2), ("binary", 0.5)])
 def test_the_folded_network_equals_the_trained_one_in_inference(loss, dropout, people):
     inputs, labels = unit(people.embeddings[:64]), np.arange(64) // 4
-    recipe = network_training.Recipe((40, 48, 56), 32, dropout, 0.5, 60, 64, loss)
-    trained, losses = network_training.train(np.random.default_rng(0), inputs, labels, recipe)
+    rng, optimiser = np.random.default_rng(0), training.named_optimiser("adadelta", 0.5)
+    network = modules.Classifier(rng, (32, 40, 48, 56, 32, 16), dropout)
+    trained, losses = training.train(
+        rng, network, inputs, labels, optimiser=optimiser, epochs=60, batch_size=64, loss=loss
+    )
     units = inputs
     for dense, norm in zip(trained.enlargement.layers[:3], trained.norms, strict=False):
         units = norm(nnx.relu(dense(units)), use_running_average=True)
@@ -137,19 +144,42 @@ def test_the_folded_network_equals_the_trained_one_in_inference(loss, dropout, p
     assert losses.shape == (60,)
     if loss == "categorical":
         assert losses[0] > np.log(16) > 2 * losses[-1]  # guessing among 16 people costs log 16
-        assert np.mean(trained(KEY, inputs).argmax(1) == labels) > 0.5
+        assert np.mean(trained(inputs, KEY).argmax(1) == labels) > 0.5
 
 
 def test_training_runs_the_network_that_is_used(people, monkeypatch):
     def refuse(*_):
         raise InputError("the one network")
 
-    monkeypatch.setattr(network.Enlargement, "__call__", refuse)
-    recipe = network_training.Recipe((7,), 5, 0.5, 0.5, 1, 8, "categorical")
+    monkeypatch.setattr(modules.Enlargement, "__call__", refuse)
+    monkeypatch.setattr(Nfr, "with_edges", lambda *_: {})  # which would run it too
     with pytest.raises(InputError, match="the one network"):
-        network_training.train(
-            np.random.default_rng(0), people.embeddings[:8], np.arange(8), recipe
-        )
+        nfr_jax.fit(people.embeddings[:8], people.subjects[:8], "nfr", hidden=(7,), length=5)
+
+
+@pytest.mark.parametrize(
+    "optimiser",
+    # Adagrad's state does not start at zero, and Polyak's steps need the loss.
+    [
+        "adam",
+        optax.adagrad(0.05),
+        optax.polyak_sgd(1.0),
+        optax.sgd(optax.linear_schedule(1, 0, 30)),
+    ],
+)
+def test_the_network_trains_with_any_optax_optimiser(optimiser, people, tmp_path):
+    options = {"length": 16, "hidden": [24], "epochs": 30, "dropout": 0, "learning_rate": 0.02}
+    faces, subjects = people.embeddings[:64], people.subjects[:64]
+    nfr_jax.fit(faces, subjects, "nfr", 0, optimiser=optimiser, **options).save(tmp_path / "m")
+    model = nfr_jax.load(tmp_path / "m")
+    assert model.options["optimiser"] == ("adam" if optimiser == "adam" else "custom")
+    assert model.params["losses"][-1] < 0.5 * model.params["losses"][0]
+
+
+def test_an_optimiser_that_does_not_step_does_not_train(people):
+    options = {"length": 16, "epochs": 5, "dropout": 0, "optimiser": optax.set_to_zero()}
+    model = nfr_jax.fit(people.embeddings[:64], people.subjects[:64], "nfr", 0, **options)
+    assert np.ptp(model.params["losses"]) < 1e-4
 
 
 def test_the_networks_options_take_effect(people):
@@ -292,8 +322,8 @@ def test_a_newer_or_damaged_model_is_refused(fitted, tmp_path):
     fitted("nfr_eq").save(path)
     arrays, whole = dict(np.load(path)), path.read_bytes()
     newer = json.dumps({"format": model_file.FORMAT_VERSION + 1})
-    changes = {"newer": {model_file.HEADER: newer}, "damaged": {"edges": arrays["edges"].T}}
-    for cause, change in (changes | {"not a model": {model_file.HEADER: "[]"}}).items():
+    changes = {"newer": {model_file.MODEL_MARK: newer}, "damaged": {"edges": arrays["edges"].T}}
+    for cause, change in (changes | {"not a model": {model_file.MODEL_MARK: "[]"}}).items():
         np.savez(path, **arrays | change)
         with pytest.raises(InputError, match=cause):
             nfr_jax.load(path)

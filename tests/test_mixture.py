@@ -3,8 +3,8 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
-from nfr_jax.enlargement import mixture
-from nfr_jax.enlargement.mixture import fit_mixture
+from nfr_jax.enlargement.equaliser import mixture
+from nfr_jax.enlargement.equaliser.mixture import fit_mixture
 
 
 def two_groups(seed, people, stretch, width=40):

@@ -94,13 +94,13 @@ def test_a_secret_model_does_not_help_where_anybody_can_fit_one(method, options,
 def test_noise_is_not_linked_inverted_or_forged(people):
     for case in links(people, Noise).values():
         assert all(link.d_sys < link.floor + 0.04 for link in case.values())
-    assert abs(inversion(KEY, evidence(people, Noise)).cosine["1"]) < 0.05
+    assert abs(inversion(evidence(people, Noise)).cosine["1"]) < 0.05
     assert forgeries(people, Noise) < 0.01
 
 
 def test_a_methods_own_inverse_exposes_it(people):
-    assert inversion(KEY, evidence(people, KeyInTheLock)).cosine["1"] < 0.1
-    assert inversion(KEY, evidence(people, KeyInTheLockWithInverse)).cosine["1"] > 0.99
+    assert inversion(evidence(people, KeyInTheLock)).cosine["1"] < 0.1
+    assert inversion(evidence(people, KeyInTheLockWithInverse)).cosine["1"] > 0.99
     assert forgeries(people, KeyInTheLockWithInverse) > 0.95
     assert links(people, KeyInTheLockWithInverse)["one_model"]["rebuilt"].d_sys > 0.9
 
@@ -110,11 +110,11 @@ def test_a_poor_inverse_hides_nothing(people):
         def invert(self, references):
             return np.zeros_like(references)
 
-    assert inversion(KEY, evidence(people, Modest)).cosine["1"] > 0.99
+    assert inversion(evidence(people, Modest)).cosine["1"] > 0.99
 
 
 def test_more_negatives_give_more_away(people):
-    found = inversion(KEY, evidence(people, "nfr_eq", length=256))
+    found = inversion(evidence(people, "nfr_eq", length=256))
     assert 0.4 < found.cosine["1"] < found.cosine["2"] < found.cosine["4"]
     for count, share in found.symbols.items():
         assert share == pytest.approx(1 - 0.5 ** (int(count) - 1), abs=0.015)
@@ -124,7 +124,7 @@ def test_a_stolen_secret_undoes_polyprotect(people):
     stolen = evidence(people, "polyprotect", overlap=4)
     kept = InformedEvidence(KEY, stolen.model.without_secrets(), people.embeddings, KNOWN)
     assert kept.stored.shape[1] == stolen.stored.shape[1] - 10 == 28
-    assert inversion(KEY, kept).cosine["1"] < 0.3 < 0.6 < inversion(KEY, stolen).cosine["1"]
+    assert inversion(kept).cosine["1"] < 0.3 < 0.6 < inversion(stolen).cosine["1"]
 
 
 def test_a_dial_says_when_it_cannot_reach_its_target(fitted, people):

@@ -9,12 +9,9 @@ import numpy as np
 import pytest
 
 from nfr_jax.data.files.embeddings import write_embeddings
-from nfr_jax.experiments import study
-from nfr_jax.experiments.code_digest import code_digest
 from nfr_jax.experiments.config import default_config
-from nfr_jax.experiments.roles import Cast
-from nfr_jax.experiments.rows import method_code
-from nfr_jax.model.registry import find_method
+from nfr_jax.experiments.study import run as study
+from nfr_jax.experiments.study.roles import Folds
 from nfr_jax.report import output
 
 QUICK = ["--config=demo:quick", "--config.attack.attackers=knn,axes_qda", "--config.linkage=false"]
@@ -75,7 +72,7 @@ def test_an_outside_method_shares_its_training_only_if_it_says_so(late, trained,
         ("def protect(self, x, key): return x[:, :5]", "compare gives"),
         ("def compare(self, a, b): return -a @ b.T", "higher for the same face"),
         ("def invert(self, references): return references[:, :2]", "invert gives"),
-        ("train = classmethod(lambda cls, rng, data: 1 / 0)", "train returns.*\nZeroDivision"),
+        ("train = classmethod(lambda cls, rng, data: 1 / 0)", "train returns.*\n.*mine.py, line 4: ZeroDivision"),
         ("train = classmethod(lambda cls, rng, data: [1])", "must be a dict of arrays"),
     ],
 )
@@ -107,41 +104,6 @@ def test_a_dial_out_of_reach_is_reported(run):
     assert "no value of level reaches the EER of esn in 3 of 3 folds" in found["data"]["notes"][-1]
 
 
-def test_the_code_digest_follows_imports_and_not_comments(tmp_path, monkeypatch):
-    def digest(**files):
-        for name, text in files.items():
-            (tmp_path / f"{name}.py").write_text(text)
-        return code_digest({"digest_top"})
-
-    monkeypatch.syspath_prepend(tmp_path)
-    top = "import numpy\ndef f():\n    from digest_used import g\n"
-    first = digest(digest_top=top, digest_used="g = 1", digest_unused="h = 1")
-    assert digest(digest_unused="h = 2", digest_used='"""Docs."""\ng = 1  # why') == first
-    assert digest(digest_used="g = 2") != first
-
-
-def test_a_stage_depends_on_the_code_that_it_uses(monkeypatch):
-    from nfr_jax.experiments import code_digest as module
-    from nfr_jax.experiments import fold
-
-    def files(compute):
-        seen, parse = set(), module._parsed
-        with monkeypatch.context() as patch:
-            patch.setattr(
-                module, "_parsed", lambda file, *rest: seen.add(file) or parse(file, *rest)
-            )
-            compute()
-        return {"/".join(file.parts[-2:]) for file in seen}
-
-    settings = default_config().attack
-    settings.attackers = ("knn",)
-    csn = files(lambda: method_code(find_method("csn")))
-    measuring = files(lambda: fold.measuring_code(fold.__name__, settings))
-    assert {"methods/csn.py", "methods/_noise.py", "model/randomness.py"} <= csn
-    assert {"data/people.py", "attackers/neighbours.py", "nfr_jax/planner.py"} <= measuring
-    assert not {"methods/esn.py", "attackers/svm.py", "report/output.py"} & (csn | measuring)
-
-
 @pytest.mark.parametrize("protocol", ["disjoint", "paper", "set_aside"])
 def test_no_training_set_or_population_holds_anybody_tested(protocol, people):
     write_embeddings("data.npz", named(people.take(np.arange(800)), "p"))
@@ -150,12 +112,12 @@ def test_no_training_set_or_population_holds_anybody_tested(protocol, people):
     config = default_config()
     config.data.path, config.train.path = "data.npz", "by_name.npz"
     config.population.path, config.protocol = "by_row.npz", protocol
-    cast = Cast.load(config)
-    assert len(cast.folds) == (1 if protocol == "set_aside" else 5)
-    for fold in cast.folds:
-        roles = cast.roles(*fold)
+    folds = Folds(config)
+    assert len(folds.tested) == (1 if protocol == "set_aside" else 5)
+    for fold in folds.tested:
+        roles = folds.roles(*fold)
         unseen = set((roles.test if protocol == "paper" else roles.exposed).subjects)
-        in_population = {name.replace("other", "p") for name in roles.population_faces.subjects}
+        in_population = {name.replace("other", "p") for name in roles.population.subjects}
         assert not unseen & {*roles.method.subjects, *roles.held_back.subjects, *in_population}
         assert {f"p{n}" for n in range(200, 300)} <= in_population
     if protocol == "set_aside":
@@ -168,7 +130,7 @@ def test_the_small_case_fits_on_few_people(people):
     config = default_config()
     config.data.path = "data.npz"
     config.own.update(people=20, least_photos=3, most_photos=3)
-    method = Cast.load(config).roles(0, 0).method
+    method = Folds(config).roles(0, 0).method
     assert np.unique(method.subjects, return_counts=True)[1].tolist() == [3] * 20
 
 

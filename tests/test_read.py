@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from nfr_jax import limits
+from nfr_jax.common import limits
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files import delimited
 from nfr_jax.data.files.embeddings import read_embeddings, write_embeddings
 from nfr_jax.data.files.npz import read_arrays
-from nfr_jax.errors import InputError
 
 VALUES = np.array([[0.125, -1.5, 2.25], [0.5, 0.75, -0.25], [1, 0, 3], [0.25, 4, 0.5]], np.float32)
 SUBJECTS = ["007", "7", "NA", "José Díaz"]

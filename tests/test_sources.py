@@ -9,12 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ml_collections import ConfigDict
 
-from nfr_jax.data.file_or_folder import read_input
+from nfr_jax.common.errors import InputError
+from nfr_jax.data.file_or_folder import read_input, recognise
 from nfr_jax.data.files.listing import list_files
-from nfr_jax.data.layouts import recognise
 from nfr_jax.data.selection import kept_rows, load_dataset
 from nfr_jax.data.sources import adience, colorferet
-from nfr_jax.errors import InputError
 
 
 @pytest.fixture

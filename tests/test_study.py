@@ -16,12 +16,12 @@ from scipy import stats
 
 import nfr_jax
 from nfr_jax.cli.main import main
-from nfr_jax.cli.shipped import shipped_configs
+from nfr_jax.cli.usage import shipped_configs
 from nfr_jax.data import generated
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.evaluation import identification
-from nfr_jax.experiments import fold, study
+from nfr_jax.experiments.study import run as study
 from nfr_jax.report import output
 from nfr_jax.report.parts import Table
 
@@ -114,7 +114,7 @@ def test_stages_are_reused_only_for_the_same_config_and_data(
     def refuse(*_):
         raise nfr_jax.InputError("recomputed")
 
-    monkeypatch.setattr(fold.Fold, "_references", refuse)
+    monkeypatch.setattr(study, "measure", refuse)
     monkeypatch.setattr(study, "_try_methods", lambda *_: None)
     (tmp_path / "stages").symlink_to(finished / "stages")
     errors = nfr(*SMALL, f"--workdir={tmp_path}", *([f"--config.{change}"] if change else []))[2]
@@ -175,7 +175,7 @@ def test_an_audit_clears_a_studys_tables_and_says_when_people_are_too_few(finish
 
 
 def test_an_audit_of_a_model_attacks_its_templates(nfr, people, fitted, tmp_path):
-    write_embeddings(tmp_path / "faces.npz", people)
+    write_embeddings(tmp_path / "faces.npz", people)  # the audit leaves out the first 200 people
     flags = ["audit", f"--input={tmp_path}/faces.npz", f"--model={tmp_path}/m", "--json"]
     flags += ["--config.attack.trials=1", "--config.attack.attackers=scores,reconstruction_qda"]
     found = []
@@ -214,7 +214,9 @@ def test_reports_merge_from_results_alone(finished, nfr, tmp_path):
 
 
 def test_latex_cells_stay_text():
-    text = output.as_latex(Table("t", "", "", ["a_b%"], [["\\input{x}"], ["[1]"], ["1 ± 2"]]))
+    text = output.as_latex(
+        Table("t", "", "", [{"a_b%": cell} for cell in ("\\input{x}", "[1]", "1 ± 2")])
+    )
     assert r"a\_b\%" in text and r"\textbackslash{}input\{x\}" in text
     assert "\\\\\\relax\n [1]" in text
     assert text.isascii()

@@ -10,16 +10,15 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from nfr_jax.atomic import check_output, protecting
 from nfr_jax.cli import usage
 from nfr_jax.cli.usage import FLAGS, VERBS, Verb
-from nfr_jax.errors import InputError, brief, unknown
-from nfr_jax.text import printable
+from nfr_jax.common.atomic import check_output
+from nfr_jax.common.errors import InputError, brief, unknown, users_frames
+from nfr_jax.common.text import printable
 from nfr_jax.version import __version__
 
 ERROR = 2  # 1 means "no match"
 INTERRUPTED = 130
-INPUTS = ("input", "labels", "population", "model", "gallery")  # flags that name what is read
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,13 +37,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `head`
         sys.stdout = None  # type: ignore[assignment]
         return ERROR
-    except (InputError, flags.Error, OSError, MemoryError) as error:
-        lines = (str(error) or "Out of memory.").splitlines()
-        message, code = "\n".join(map(printable, lines[:2])), _code(error)
+    except Exception as error:  # none may exit as "no match"
+        cause = error.__cause__ or error
+        if frames := users_frames(cause):
+            lines = ["Traceback, in your code:\n", *traceback.format_list(frames)]
+            print(*lines, sep="", end="", file=sys.stderr)
+        if (code := _code(error, bool(frames))) == "internal":
+            traceback.print_exc()
+        text = (
+            str(error)
+            if code not in ("internal", "your_code")
+            else f"{type(error).__name__}: {brief(error)}"
+        )
+        message = "\n".join(map(printable, (text or "Out of memory.").splitlines()[:2]))
         print("Error:", message, file=sys.stderr)
-    except Exception as error:  # a fault of ours, which must not exit as "no match"
-        traceback.print_exc()
-        message, code = brief(error), "internal"
     if as_json:
         print(json.dumps({"error": message, "code": code}), flush=True)
     return ERROR
@@ -56,12 +62,12 @@ def _collect_garbage_less() -> None:
     atexit.register(gc.freeze)
 
 
-def _code(error: Exception) -> str:
+def _code(error: Exception, in_users_code: bool) -> str:
     if isinstance(error, InputError):
         return error.code
-    if isinstance(error, MemoryError):
-        return "out_of_memory"
-    return "storage" if isinstance(error, OSError) else "bad_input"
+    kinds = {MemoryError: "out_of_memory", OSError: "storage", flags.Error: "bad_input"}
+    known = (code for kind, code in kinds.items() if isinstance(error, kind))
+    return "your_code" if in_users_code else next(known, "internal")
 
 
 def _dispatch(args: list[str]) -> int:
@@ -76,12 +82,10 @@ def _dispatch(args: list[str]) -> int:
         return 0
     values = _parse(name, VERBS[name], args)
     output = "model" if name == "fit" else "output"
-    inputs = [getattr(values, flag) for flag in INPUTS if flag in values and flag != output]
-    settings = _texts(values.config.to_dict()) if "config" in values else ()
-    with protecting(*inputs, *settings):
-        if output in values:  # fit and rotate handle an existing model file themselves
-            check_output(getattr(values, output), *inputs, replace_model=name in ("fit", "rotate"))
-        outcome = VERBS[name].function()(values)
+    if output in values:  # fit and rotate handle an existing model file themselves
+        inputs = usage.inputs_of(values, output)
+        check_output(getattr(values, output), *inputs, replace_model=name in ("fit", "rotate"))
+    outcome = VERBS[name].function()(values)
     if text := json.dumps(outcome.data) if values.json else outcome.text:
         print(text, flush=True)
     return outcome.status
@@ -92,10 +96,13 @@ def _parse(name: str, verb: Verb, args: list[str]) -> flags.FlagValues:
     for flag in (*verb.required, *verb.optional, "json"):
         define, default, meaning = FLAGS[flag]
         define(flag, default, meaning, flag_values=values)
-    if "config" in values:
-        from nfr_jax.cli import config_flags  # ml_collections is slow to import
-
-        config_flags.define(values, args, verb.whole_config)
+    settings: dict[str, list[str]] = {}
+    while key := next((arg for arg in args if arg.startswith("--config.")), ""):
+        args.pop(place := args.index(key))
+        key, equals, text = key.removeprefix("--config.").partition("=")
+        settings.setdefault(key, []).append(text if equals or not args[place:] else args.pop(place))
+    if settings and "config" not in values:
+        raise InputError(f"{name} takes no config; see nfr {name} --help.")
     try:
         stray = values(["nfr", *args])[1:]
     except flags.UnrecognizedFlagError as error:
@@ -105,13 +112,9 @@ def _parse(name: str, verb: Verb, args: list[str]) -> flags.FlagValues:
         raise InputError(f"Unexpected argument {stray[0]!r}. The verb comes first; see nfr --help.")
     if missing := [f"--{flag}" for flag in verb.required if not values[flag].value]:
         raise InputError(f"{name or 'A run'} needs {' and '.join(missing)}; see nfr --help.")
+    if "config" in values:
+        from nfr_jax.cli import config_flags  # ml_collections is slow to import
+
+        stem, values.config = config_flags.load(values.config, settings, verb.whole_config)
+        flags.DEFINE_string("name", stem, "the config's stem", flag_values=values)
     return values
-
-
-def _texts(setting: object) -> list[str]:
-    """Every string in a config, since any of them may name a file that the command reads."""
-    if isinstance(setting, dict):
-        return _texts(tuple(setting.values()))
-    if isinstance(setting, tuple | list):
-        return [text for part in setting for text in _texts(part)]
-    return [setting] if isinstance(setting, str) else []

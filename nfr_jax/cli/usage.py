@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import pkgutil
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from absl import flags
 
-from nfr_jax.cli.shipped import shipped_configs
+from nfr_jax.common.errors import CONFIGS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +69,7 @@ FLAGS: dict[str, tuple[Callable, Any, str]] = {
 _READS = ("labels", "columns", "config")
 _GALLERY = ("model", "gallery", "input")
 VERBS = {
-    "": Verb("runs:study", "run a study or a simulation", ("config",), ("workdir",), True),
+    "": Verb("runs:study", "run a study or a simulation", ("config",), ("workdir", "model"), True),
     "audit": Verb(
         "runs:audit",
         "what do these templates leak?",
@@ -86,7 +87,7 @@ VERBS = {
         True,
     ),
     "population": Verb(
-        "population:summarise", "statistics of labelled faces", ("input", "output"), _READS
+        "fit:population", "statistics of labelled faces", ("input", "output"), _READS
     ),
     "plan": Verb(
         "scores:plan", "the shortest template for an EER", ("model", "input"), ("eer", *_READS)
@@ -122,6 +123,27 @@ VERBS = {
         "recognise:rotate", "a new key, in a new model", ("model", "gallery", "output"), ("config",)
     ),
 }
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The file of each config that comes with the package, by name."""
+    return {file.stem: file for file in sorted(CONFIGS.glob("*.py"))}
+
+
+def inputs_of(values: flags.FlagValues, output: str) -> list[str]:
+    """All that a command may read, apart from its flag `output`: any text may name a file."""
+
+    named = {"input", "labels", "population", "model", "gallery"} - {output}
+    texts = _texts(values.config.to_dict()) if "config" in values else []
+    files = filter(os.path.isfile, map(os.path.expanduser, texts))
+    return [*(getattr(values, flag) for flag in named if flag in values), *files]
+
+
+def _texts(setting: Any) -> list[str]:
+    if isinstance(setting, dict | tuple):
+        parts = setting.values() if isinstance(setting, dict) else setting
+        return [text for part in parts for text in _texts(part)]
+    return [setting] if isinstance(setting, str) else []
 
 
 def help_text(name: str) -> str:

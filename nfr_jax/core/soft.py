@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from nfr_jax.errors import InputError
+from nfr_jax.common.errors import InputError
 
 
 def soft_bins(enlarged: ArrayLike, edges: ArrayLike, temperature: ArrayLike) -> jax.Array:

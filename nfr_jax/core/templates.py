@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.errors import InputError
+from nfr_jax.common.errors import InputError
 
 Array = Any  # a JAX or NumPy array
 
@@ -104,5 +104,5 @@ def share_of(count: Array, length: int) -> Array:
     """`count / length` rounded to the nearest float32, so that all scoring code agrees exactly."""
     divisor: Array = np.float32(length)
     if isinstance(count, jax.Array):  # XLA would multiply by a rounded 1 / L
-        divisor = jax.lax.optimization_barrier(divisor)
+        divisor = jax.lax.optimization_barrier(jnp.full(count.shape, divisor))
     return count.astype(np.float32) / divisor

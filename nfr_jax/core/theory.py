@@ -7,26 +7,10 @@ differing entries can collide, so the number of collisions, L - D', is Binomial(
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import gammaln, xlogy
-from jax.typing import ArrayLike
-
-
-def binomial(successes: ArrayLike, trials: ArrayLike, chance: ArrayLike) -> jax.Array:
-    """C(n, s) p^s (1 - p)^(n - s) for s successes in n trials, or zero if s is outside 0..n."""
-    hits, total = jnp.asarray(successes, float), jnp.asarray(trials, float)
-    misses = total - hits
-    ways = gammaln(total + 1) - gammaln(hits + 1) - gammaln(misses + 1)
-    log = ways + xlogy(hits, chance) + xlogy(misses, 1 - jnp.asarray(chance))
-    return jnp.where((hits >= 0) & (misses >= 0), jnp.exp(log), 0)
-
-
-def score_law(negative: ArrayLike, positive: ArrayLike, length: int, bins: int) -> jax.Array:
-    """Equation 4: Pr[D' = negative | D = positive]."""
-    return binomial(length - jnp.asarray(negative), positive, 1 / (bins - 1))
 
 
 def negative_distribution(positive: jax.Array, bins: int) -> jax.Array:
-    """The distribution of D', given the distribution `positive` of D.
+    """Equations 4 and 5: the distribution of D', given the distribution `positive` of D.
 
     Both have L + 1 probabilities on their last axis, and Pr[D'] = sum over D of Pr[D' | D] Pr[D].
     """

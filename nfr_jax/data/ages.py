@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset, respelled
-from nfr_jax.errors import InputError
 
 _YEARS = re.compile(r"\d+(\.\d+)?")
 

@@ -19,16 +19,13 @@ import pyarrow as pa
 import pyarrow.parquet
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core import writer
-from tensorflow_datasets.core.utils import gcs_utils
 
-from nfr_jax.atomic import PathLike
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.downloads import cache_folder
+from nfr_jax.common.errors import InputError, not_found
 from nfr_jax.data.files.columns import tidy
 from nfr_jax.data.files.listing import Entry, list_files, listing_notes, slot, stamp
 from nfr_jax.data.photos import Photos
-from nfr_jax.downloads import cache_folder
-from nfr_jax.errors import InputError, not_found
-
-gcs_utils._is_gcs_disabled = True  # There is no public switch for its cloud look-ups.
 
 Example = tuple[Entry, Mapping[str, str]]  # an image, and its "subject" and `LABELS`
 
@@ -86,7 +83,7 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def _info(self) -> tfds.core.DatasetInfo:
         text = dict.fromkeys(("image", "file", "subject", *self.LABELS), np.str_)
         features = tfds.features.FeaturesDict({**text, "offset": np.int64, "size": np.int64})
-        return tfds.core.DatasetInfo(builder=self, description=self.__doc__, features=features)
+        return _LocalInfo(builder=self, description=self.__doc__, features=features)
 
     def _example_writer(self) -> writer.ExampleWriter:
         return _ParquetWriter(self.info.file_format)
@@ -100,6 +97,11 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         for key, (entry, labels) in enumerate(examples):
             place = {"image": entry.name, "file": os.fsencode(entry.file), "offset": entry.offset}
             yield key, {**place, "size": entry.size, **labels}
+
+
+class _LocalInfo(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """Does not look the data set up in Google's cloud."""
 
 
 class _ParquetWriter(writer.ExampleWriter):

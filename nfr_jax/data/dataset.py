@@ -4,12 +4,13 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.errors import InputError
-from nfr_jax.names import plain_subject
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.text import plain_subject
 
 MAX_WIDTH = 65_536
 SYNTHETIC_NOTE = "Synthetic data: generated identities, not real faces."
@@ -45,6 +46,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.embeddings)
 
+    @property
+    def width(self) -> int:
+        """The number of values in an embedding."""
+        return self.embeddings.shape[1]
+
     def take(self, rows: np.ndarray) -> "Dataset":
         """The given rows, by position or by mask."""
         return dataclasses.replace(
@@ -61,6 +67,25 @@ class Dataset:
         digest = hashlib.sha256(np.ascontiguousarray(self.embeddings).data)
         digest.update(json.dumps([self.subjects.tolist(), labels]).encode())
         return digest.hexdigest()
+
+
+def checked(data: Dataset) -> Dataset:
+    """A data set that the caller built, with its rows checked and its labels as text."""
+    if not isinstance(data, Dataset):
+        raise InputError(f"Expected a nfr_jax.Dataset, not a {type(data).__name__}.")
+    rows = as_embeddings(data.embeddings)
+    names = as_text(data.subjects, "subjects", len(rows))
+    names = as_subjects(names, len(rows)) if data.has_identities else names
+    labels = {n: as_text(one, f"labels of {n}", len(rows)) for n, one in data.attributes.items()}
+    return dataclasses.replace(data, embeddings=rows, subjects=names, attributes=labels)
+
+
+def check_one_face_model(what: str, *parts: Any) -> None:
+    """Refuses data sets, populations or models that differ in `width` or known `extractor`."""
+    for field in ("width", "extractor"):
+        if len(found := sorted({getattr(part, field) for part in parts if part} - {""})) > 1:
+            cause = f"they have the {field}s {found[0]!r} and {found[1]!r}"
+            raise InputError(f"{what} must be of one face model, but {cause}.", "wrong_face_model")
 
 
 def as_embeddings(values: ArrayLike, width: int | None = None) -> np.ndarray:

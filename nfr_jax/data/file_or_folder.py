@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from nfr_jax.atomic import PathLike
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.columns import Naming, tidy
 from nfr_jax.data.files.embeddings import SUFFIXES, is_embeddings_file, read_embeddings
 from nfr_jax.data.files.listing import Entry, list_files, listing_notes
-from nfr_jax.data.layouts import recognise
 from nfr_jax.data.photos import Photos, folder_subjects
-from nfr_jax.errors import InputError
+from nfr_jax.data.sources import celeba, fairface, utkface
 
 
 def read_input(
@@ -46,6 +46,12 @@ def read_input(
     photos = _photos(Path(path).expanduser()).with_labels(labels, columns)
     photos = photos.with_subjects() if need_subjects else photos
     return photos.embed(extractor, cache=cache, quality=quality, made_by=made_by)
+
+
+def recognise(files: list[Entry]) -> Photos | None:
+    """The photos of UTKFace, FairFace or CelebA, if `files` are laid out as one of them."""
+    photos = fairface.find(files) or celeba.find(files) or utkface.recognise(files)
+    return photos and photos.with_columns({}, *listing_notes(files))
 
 
 def _photos(path: Path) -> Photos:

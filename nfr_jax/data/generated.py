@@ -6,11 +6,11 @@ import itertools
 import jax
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import SYNTHETIC_NOTE, Dataset
 from nfr_jax.data.people import person_means
-from nfr_jax.errors import InputError
 
 # For each attribute: its classes with their proportions, and the length of each class's offset.
 TRAITS = {
@@ -73,6 +73,14 @@ class FaceGenerator:
         return Dataset(faces, person.astype(str), labels, notes=(SYNTHETIC_NOTE,))
 
 
+def synthetic_people(
+    people: int = 600, images: int = 4, *, width: int = 64, noise: float = 0.65, seed: int = 0
+) -> Dataset:
+    """Synthetic embeddings, with a planted gender and age. `noise` is as in `made_up`."""
+    rng = np.random.default_rng(seed)
+    return made_up(rng, width, noise).sample(rng, people, images)
+
+
 def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> FaceGenerator:
     """A generator of identities of about unit length, with the attributes in `TRAITS`.
 
@@ -97,7 +105,7 @@ def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> F
 
 
 def fitted(rng: np.random.Generator, data: Dataset) -> FaceGenerator:
-    """A generator fitted to the unit-length embeddings of `data`."""
+    """A generator fitted to the directions of `data`'s embeddings, at their usual length."""
     from sklearn.mixture import GaussianMixture
 
     faces = unit(data.embeddings)
@@ -114,9 +122,9 @@ def fitted(rng: np.random.Generator, data: Dataset) -> FaceGenerator:
     between = [_factor(total - np.mean(1 / images) * within) for total in mixture.covariances_]
     lengths = np.linalg.norm(offsets, axis=1)
     quality = float(np.std(np.log(lengths[lengths > 0])))
-    return FaceGenerator(
-        mixture.weights_, mixture.means_, np.array(between), _factor(within), quality
-    )
+    scale = np.median(np.linalg.norm(data.embeddings, axis=1))  # a method may depend on it
+    arrays = mixture.means_, np.array(between), _factor(within)
+    return FaceGenerator(mixture.weights_, *(scale * array for array in arrays), quality)  # type: ignore[call-arg]
 
 
 def _factor(covariance: np.ndarray) -> np.ndarray:

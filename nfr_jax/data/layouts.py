@@ -1,4 +1,4 @@
-"""Recognises published data sets by their folder layout, and has helpers for their loaders."""
+"""What the loaders of published data sets share."""
 
 import tempfile
 from collections.abc import Callable, Iterable
@@ -7,21 +7,13 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from nfr_jax.common.errors import InputError, not_found, reading
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.columns import Columns, Naming, tidy
 from nfr_jax.data.files.listing import Entry, list_files, listing_notes
 from nfr_jax.data.photos import Photos
-from nfr_jax.errors import InputError, not_found, reading
 
 Finder = Callable[[list[Entry]], Photos | None]  # the labelled photos among files, if there are any
-
-
-def recognise(files: list[Entry]) -> Photos | None:
-    """The photos of UTKFace, FairFace or CelebA, if `files` are laid out as one of them."""
-    from nfr_jax.data.sources import celeba, fairface, utkface  # They import this module.
-
-    photos = fairface.find(files) or celeba.find(files) or utkface.recognise(files)
-    return photos and photos.with_columns({}, *listing_notes(files))
 
 
 def load_layout(config: ConfigDict, name: str, find: Finder, archives: str, advice: str) -> Dataset:

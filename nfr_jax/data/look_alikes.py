@@ -5,8 +5,8 @@ import hashlib
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
 
 MAX_ROWS = 300_000  # Every pair is compared.
 # The most photos per group; the distance to this nearest neighbour is a photo's scale.
@@ -15,8 +15,10 @@ _ALIKE = 0.65  # the distance, in units of that scale, below which two photos ar
 _BLOCK = 2**23  # distances held at a time
 
 
-def with_look_alikes(dataset: Dataset) -> Dataset:
-    """`dataset` without identities, and with groups of look-alike photos as its subjects."""
+def with_groups(dataset: Dataset) -> Dataset:
+    """`dataset`, with groups of look-alike photos as its subjects if it names nobody."""
+    if any(dataset.subjects):
+        return dataset
     leaders, group = np.unique(look_alike_groups(dataset.embeddings), return_inverse=True)
     # Named by content, so that groups of two data sets are never taken for the same person.
     digests = [hashlib.sha256(dataset.embeddings[row].tobytes()).hexdigest() for row in leaders]

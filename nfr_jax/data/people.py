@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from nfr_jax.errors import InputError
-
 MIN_REPEATED = 15  # the fewest people with two or more photos that an equaliser needs
 
 
@@ -11,6 +9,11 @@ def photo_counts(subjects: np.ndarray) -> np.ndarray:
     """For each row, how many rows its person has."""
     _, person, counts = np.unique(subjects, return_inverse=True, return_counts=True)
     return counts[person]
+
+
+def repeated(subjects: np.ndarray) -> np.ndarray:
+    """Whether each row's person has two or more images."""
+    return photo_counts(subjects) >= 2
 
 
 def photo_numbers(subjects: np.ndarray) -> np.ndarray:
@@ -32,15 +35,6 @@ def person_means(rows: np.ndarray, people: np.ndarray) -> np.ndarray:
     """The mean row of each person who has any, in the order of their numbers."""
     _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
     return person_sums(rows, person) / counts[:, None]
-
-
-def require_repeated(counts: np.ndarray, purpose: str) -> None:
-    """Refuses too few people with several photos. `counts` has each person's number of photos."""
-    if (repeated := np.sum(counts > 1)) < MIN_REPEATED:
-        raise InputError(
-            f"{purpose} needs at least {MIN_REPEATED} people with two or more images each; "
-            f"found {repeated}."
-        )
 
 
 def sample_rows(

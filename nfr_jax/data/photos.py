@@ -6,14 +6,14 @@ import itertools
 import numpy as np
 from ml_collections import ConfigDict
 
-from nfr_jax.atomic import PathLike
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.columns import Columns, Naming, as_dataset
 from nfr_jax.data.files.labels import join_labels
 from nfr_jax.data.files.listing import Entry
-from nfr_jax.data.look_alikes import with_look_alikes
+from nfr_jax.data.look_alikes import with_groups
 from nfr_jax.data.selection import kept_attributes, kept_rows, parse_naming
-from nfr_jax.errors import InputError
 from nfr_jax.faces.extract import extract
 
 _NARROWEST = 64  # A label table's numbered columns are an embedding if there are this many.
@@ -90,7 +90,7 @@ class Photos:
         images = zip(kept.columns["image"].tolist(), usable, strict=True)
         bystanders = tuple((image, o.bystanders) for image, o in images if o.bystanders)
         dataset = dataclasses.replace(dataset, failures=kept.failures, bystanders=bystanders)
-        return dataset if self.has_identities else with_look_alikes(dataset)
+        return dataset if self.has_identities else with_groups(dataset)
 
     def to_dataset(self, config: ConfigDict, *, centred: bool = False) -> Dataset:
         """Adds `data.labels`, and embeds only the photos that the configuration keeps."""

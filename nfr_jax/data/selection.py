@@ -6,22 +6,24 @@ from collections.abc import Mapping
 import numpy as np
 from ml_collections import ConfigDict
 
-from nfr_jax import plugins
-from nfr_jax.atomic import PathLike
+from nfr_jax.common import plugins
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.errors import InputError, unknown
 from nfr_jax.data.ages import class_names, with_age_classes
-from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.dataset import Dataset, checked
 from nfr_jax.data.files.columns import Naming, plain_name
 from nfr_jax.data.files.embeddings import checked_subjects, is_embeddings_file, read_embeddings
-from nfr_jax.data.look_alikes import with_look_alikes
+from nfr_jax.data.look_alikes import with_groups
 from nfr_jax.data.people import sample_rows
-from nfr_jax.errors import InputError, unknown
+
+SOURCES = "nfr_jax.data.sources"
 
 
 def data_config() -> ConfigDict:
     """The default `data` section, which says where the faces come from."""
     return ConfigDict(
         {
-            "source": "folder",  # a module of nfr_jax.data.sources
+            "source": "folder",  # a module of nfr_jax.data.sources, or a .py file
             "path": "",  # an embeddings file, or the source's folder or archive
             "labels": "",  # a label table
             "columns": "",  # which column or array is which, as in "subject=name,embedding=vec"
@@ -57,28 +59,36 @@ def parse_naming(text: str) -> Naming:
     return {name.strip(): column.strip() for name, _, column in pairs}
 
 
-def load_dataset(config: ConfigDict) -> Dataset:
-    """Loads the embeddings file `data.path` or else `data.source`, and keeps the selected rows."""
+def load_dataset(config: ConfigDict, given: Dataset | None = None) -> Dataset:
+    """The selected rows of `given`, or else of the file `data.path` or of `data.source`."""
     data = config.data
     if data.age_edges:
         class_names(data.age_edges)  # Catch a typo before spending an hour on embedding.
-    if is_embeddings_file(data.path):
-        dataset = read_or_group(data.path, data.labels, parse_naming(data.columns))
+    if given is not None:
+        dataset = with_groups(checked(given))
+    elif is_embeddings_file(data.path) and data.source in plugins.names(SOURCES):
+        dataset = named_or_grouped(
+            read_embeddings(
+                data.path, data.labels, parse_naming(data.columns), need_subjects=False
+            ),
+            data.path,
+        )
+    elif load := getattr(plugins.find(SOURCES, "data source", data.source), "load", None):
+        dataset = with_groups(checked(load(config)))
     else:
-        dataset = plugins.find("nfr_jax.data.sources", "data source", data.source).load(config)
+        raise InputError(f"The data source {data.source} must define load(config).")
     dataset = dataclasses.replace(dataset, attributes=kept_attributes(dataset.attributes, config))
     dataset = as_configured(dataset, data)
     rows = kept_rows(dataset.subjects, config, dataset.has_identities)
     return dataset if rows.all() else dataset.take(rows)
 
 
-def read_or_group(path: PathLike, labels: PathLike | None, columns: Naming) -> Dataset:
-    """`read_embeddings`, but a file with attributes and no subjects is grouped by look-alikes."""
-    dataset = read_embeddings(path, labels, columns, need_subjects=False)
+def named_or_grouped(dataset: Dataset, path: PathLike) -> Dataset:
+    """Refuses rows without a subject, unless all lack one: look-alikes are then grouped."""
     if any(dataset.subjects) or not dataset.attributes:
         return checked_subjects(dataset, path)
     hint = "If a column says who is in each row, name it with subject=NAME in the columns setting."
-    grouped = with_look_alikes(dataset)
+    grouped = with_groups(dataset)
     return dataclasses.replace(grouped, notes=(*grouped.notes, hint))
 
 

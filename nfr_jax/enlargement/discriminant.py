@@ -10,13 +10,13 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import isotonic_regression
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.enlargement.moments import (
     image_weights,
     mean_weights,
     second_moment,
     within_scatter,
 )
-from nfr_jax.errors import InputError
 
 MIN_AXES = 4
 MAX_AXES = 512

@@ -5,10 +5,33 @@ Here `people` holds each row's person number, counted from zero.
 
 import numpy as np
 
-from nfr_jax.data.people import person_means
+from nfr_jax.common.errors import InputError
+from nfr_jax.data.people import MIN_REPEATED, person_means, photo_numbers
 
 MAX_IMAGES = 10  # that fitting uses of one person
 IMAGE_CORRELATION = 0.4  # between two images of one person
+
+
+def training_sample(
+    rng: np.random.Generator, subjects: np.ndarray, most_rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of a sample of rows, sorted by person, and their `people`.
+
+    Those with several images get the lowest numbers, so `people % folds` spreads them evenly.
+    """
+    _, person, counts = np.unique(subjects, return_inverse=True, return_counts=True)
+    if (repeated := np.sum(counts > 1)) < MIN_REPEATED:
+        raise InputError(
+            f"Equalising needs at least {MIN_REPEATED} people with two or more images each; "
+            f"found {repeated}."
+        )
+    rows = rng.permutation(len(subjects))
+    people = np.argsort(np.lexsort((rng.random(len(counts)), counts == 1)))[person[rows]]
+    # More people help more than more photos per person, so take everybody's first two photos first.
+    order = np.lexsort((people, (numbers := photo_numbers(people)) // 2))
+    order = order[numbers[order] < MAX_IMAGES][:most_rows]
+    order = order[np.argsort(people[order], kind="stable")]
+    return rows[order], people[order]
 
 
 def image_weights(people: np.ndarray) -> np.ndarray:

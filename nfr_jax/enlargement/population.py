@@ -5,18 +5,19 @@ import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.atomic import PathLike
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.errors import InputError, reading
 from nfr_jax.core.vectors import unit
-from nfr_jax.data.dataset import Dataset, as_embeddings
+from nfr_jax.data.dataset import Dataset, as_embeddings, check_one_face_model
 from nfr_jax.data.files.embeddings import read_embeddings
 from nfr_jax.data.files.npz import read_arrays, write_arrays
 from nfr_jax.enlargement.learned.cells import MAX_ATTRIBUTES, MAX_AXES, MAX_CELLS, MAX_CLASSES
 from nfr_jax.enlargement.learned.summary import statistics
-from nfr_jax.errors import InputError, reading
 
 FORMAT = 1
 FORMAT_KEY = "population_format"
@@ -84,10 +85,7 @@ class Population:
 
     def digest(self) -> str:
         """SHA-256 of everything that `save` writes."""
-        digest = hashlib.sha256()
-        for name, array in sorted(_packed(self).items()):
-            digest.update(f"{name}{array.shape}".encode() + array.tobytes())
-        return digest.hexdigest()
+        return hashlib.sha256(b"".join(map(np.ndarray.tobytes, _packed(self).values()))).hexdigest()
 
     def save(self, path: PathLike) -> None:
         """Writes the .npz file that `as_population` reads, atomically."""
@@ -104,15 +102,10 @@ def summarise(datasets: Sequence[Dataset]) -> Population:
     """
     if not datasets:
         raise InputError("A population needs at least one data set.")
-    widths = sorted({data.embeddings.shape[1] for data in datasets})
-    extractors = sorted({data.extractor for data in datasets} - {""})
-    if len(widths) > 1 or len(extractors) > 1:
-        found = f"widths {widths}" if len(widths) > 1 else f"extractors {extractors}"
-        raise InputError(
-            f"A population is of one face model, but its data sets have the {found}.",
-            "wrong_face_model",
-        )
-    population = Population(**statistics(datasets), extractor="".join(extractors))
+    check_one_face_model("A population's data sets", *datasets)
+    population = Population(
+        **statistics(datasets), extractor=max(data.extractor for data in datasets)
+    )
     # Round as `save` does, so that a saved and reloaded population gives the same fit.
     return _unpacked(_packed(population))
 
@@ -133,12 +126,36 @@ def as_population(value: Population | Dataset | PathLike) -> Population:
             f"A population is a Dataset, a Population, a file or 'dlib', not a "
             f"{type(value).__name__}."
         )
-    path = SHIPPED[value] if isinstance(value, str) and value in SHIPPED else Path(value)
-    path = path.expanduser()
+    return as_population(read_population(value))
+
+
+def read_population(place: PathLike, config: Any = None) -> Dataset | Population:
+    """Statistics from a file or by name, or else labelled faces from a file or a folder.
+
+    `config` supplies `population.labels`, and the `extractor` for photos.
+    """
+    path = (SHIPPED.get(place) if isinstance(place, str) else None) or Path(place).expanduser()
     if path.suffix.lower() == ".npz" and FORMAT_KEY in (arrays := read_arrays(path)):
         with reading(path, "a population"):
             return _checked(arrays, path)
-    return summarise([read_embeddings(path, need_subjects=False)])
+    if config is None:
+        return without_shared_subject(read_embeddings(path, need_subjects=False))
+    from nfr_jax.data.file_or_folder import read_input
+
+    labels = config.population.labels or None
+    return without_shared_subject(
+        read_input(path, config.extractor, labels=labels, need_subjects=False, cache=True)
+    )
+
+
+def without_shared_subject(faces: Dataset) -> Dataset:
+    """Drops the subject if all faces have the same one, since a population is of many people.
+
+    A folder without subfolders is otherwise read as the photos of one person.
+    """
+    if len(np.unique(faces.subjects)) > 1:
+        return faces
+    return dataclasses.replace(faces, subjects=np.full(len(faces), ""), has_identities=False)
 
 
 def looks_like(population: Population, embeddings: ArrayLike) -> bool:

@@ -3,7 +3,7 @@
 import functools
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,14 @@ from ml_collections import ConfigDict
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.parallel import thread_map
 from nfr_jax.data.continuous import MAX_CLASSES
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
 from nfr_jax.evaluation import leakage, splits, tuning
 from nfr_jax.evaluation.attacker import Attacker, Task, View, attackers
 from nfr_jax.evaluation.evidence import Evidence
 from nfr_jax.evaluation.records import Attempt, Attempts
-from nfr_jax.memory import MemoryBudget, return_free_memory
-from nfr_jax.parallel import thread_map
 
 WORKING_BYTES = 5 << 28  # shared by all running attackers, whatever the number of cores
 LARGE_PAIRS = 1 << 26  # above this many attacker rows × all rows, views are built one at a time
@@ -33,11 +32,11 @@ FINALISTS = 3  # the best trials, which are then scored on all inner folds
 _HARMLESS = re.compile("The objective has been evaluated|`sklearn.utils.parallel.delayed`")
 
 
-def check_settings(settings: ConfigDict) -> None:
-    """Refuses an `attack` section that cannot run, before any work is done."""
-    attackers(settings.attackers)
+def described(settings: ConfigDict) -> dict[str, Any]:
+    """An `attack` section with its attackers looked up. One that cannot run is refused."""
     if settings.trials < 1 or settings.inner_folds < 2 or settings.sample < 2 * MAX_CLASSES:
         raise InputError("config.attack needs at least 1 trial, 2 inner_folds and a sample of 64.")
+    return settings.to_dict() | {"attackers": attackers(settings.attackers)}
 
 
 def attack(
@@ -66,36 +65,36 @@ def attack(
         for name, labels in data.attributes.items()
         if attacker.regress or not leakage.is_continuous(labels)
     ]
-    budget = MemoryBudget(WORKING_BYTES)
 
-    def run(seen: Mapping[str, View], job: tuple[str, Attacker]) -> Attempt:
-        name, attacker = job
-        view, labels = seen[attacker.view], data.attributes[name]
-        rows, predict = np.flatnonzero(leakage.is_known(labels)), attacker.predict
-        own, stolen = rows[rows < evidence.known], rows[rows >= evidence.known]
-        if leakage.is_continuous(labels):
-            predict = attacker.regress or predict
-        else:
+    def labels_and_rows(name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        labels = data.attributes[name]
+        rows = np.flatnonzero(leakage.is_known(labels))
+        if not leakage.is_continuous(labels):
             labels = np.unique(labels, return_inverse=True)[1]
-        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            if tuned:
-                best = tuned[name][attacker.name].hyperparameters
-            else:
-                with budget.reserved(view.working_bytes(min(len(own), settings.sample))):
-                    best = tune(seed, attacker, view, own, labels, data.subjects, settings)
-            with budget.reserved(view.working_bytes(len(own))):
-                guesses = predict(view.task(own, stolen, labels, data.subjects, seed), **best)
+        return labels, rows[rows < evidence.known], rows[rows >= evidence.known]
+
+    def prepare(view: View, name: str, attacker: Attacker) -> Mapping[str, Any]:
+        if tuned:
+            return tuned[name][attacker.name].hyperparameters
+        labels, own, _ = labels_and_rows(name)
+        return tune(seed, attacker, view, own, labels, data.subjects, settings)
+
+    def attempt(view: View, name: str, attacker: Attacker, best: Mapping[str, Any]) -> Attempt:
+        labels, own, stolen = labels_and_rows(name)
+        predict = leakage.is_continuous(labels) and attacker.regress or attacker.predict
+        guesses = predict(view.task(own, stolen, labels, data.subjects, seed), **best)
         if np.shape(guesses) != stolen.shape:
             raise InputError(f"The attacker {attacker.name} must give one label per test row.")
         per_row = leakage.marks(labels[stolen], np.asarray(guesses))
-        score = leakage.balanced_mean(labels[stolen], per_row)
-        return Attempt(score, best, tuple(per_row.tolist()))
+        return Attempt(leakage.balanced_mean(labels[stolen], per_row), best, (*per_row.tolist(),))
 
     def run_on(views: list[str]) -> dict[tuple[str, Attacker], Attempt]:
         seen = {view: getattr(evidence, view) for view in views}
-        chosen = [job for job in jobs if job[1].view in seen]
-        found = thread_map(functools.partial(run, seen), chosen, most_threads=THREADS)
-        return dict(zip(chosen, found, strict=True))
+        work = [(seen[one.view], name, one) for name, one in jobs if one.view in seen]
+        best = _in_threads(prepare, work, min(evidence.known, settings.sample))
+        final = [(*job, point) for job, point in zip(work, best, strict=True)]
+        found = _in_threads(attempt, final, evidence.known)
+        return {job[1:]: one for job, one in zip(work, found, strict=True)}
 
     views = list(dict.fromkeys(attacker.view for _, attacker in jobs))
     done: dict[tuple[str, Attacker], Attempt] = {}
@@ -104,7 +103,6 @@ def attack(
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
         for group in [[view] for view in views] if large else [views]:
             done |= run_on(group)
-            return_free_memory()
     for warning in caught:
         if warning.category is not ConvergenceWarning and not _HARMLESS.match(str(warning.message)):
             warnings.warn(warning.message, stacklevel=2)
@@ -112,6 +110,17 @@ def attack(
         name: {attacker.name: done[name, attacker] for of, attacker in jobs if of == name}
         for name in data.attributes
     }
+
+
+def _in_threads(function: Callable, jobs: list[tuple], rows: int) -> list:
+    """Runs as many jobs at once as fit in memory, if each learns from `rows` rows of its view."""
+
+    def call(job: tuple) -> Any:
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            return function(*job)
+
+    each = max((job[0].working_bytes(rows) for job in jobs), default=1)
+    return thread_map(call, jobs, most_threads=int(np.clip(WORKING_BYTES // each, 1, THREADS)))
 
 
 def balanced_sample(rng: np.random.Generator, labels: np.ndarray, size: int) -> np.ndarray:

@@ -1,20 +1,20 @@
 """What an attacker is, and what it gets to see."""
 
 import dataclasses
-import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nfr_jax import plugins
+from nfr_jax.common import plugins
+from nfr_jax.common.errors import InputError, unknown
+from nfr_jax.common.parallel import spans
 from nfr_jax.data.people import photo_counts
-from nfr_jax.errors import InputError, unknown
-from nfr_jax.parallel import spans
 
 PACKAGE = "nfr_jax.evaluation.attackers"
 VIEWS = ("templates", "distances", "axes", "reconstruction", "scores", "unprotected")
+AXIS_VIEWS = ("axes", "reconstruction")  # their columns are principal axes
 NARROW = 512  # most features in a narrow view; all views of principal axes are narrow
 
 
@@ -37,6 +37,25 @@ class Task:
     copies: np.ndarray
     weights: np.ndarray
     seed: int
+    _kept: dict = dataclasses.field(default_factory=dict, init=False, repr=False)
+
+    def once(self, function: Callable[["Task"], Any]) -> Any:
+        """`function(self)`, computed only once for all the trials that tune an attacker."""
+        if function not in self._kept:
+            self._kept[function] = function(self)
+        return self._kept[function]
+
+    def whitened(self, whiten: float) -> "Task":
+        """This task with each column scaled by about variance ** (-whiten / 2).
+
+        0 keeps the columns' proportions, and 1 gives them equal variance. The variances then sum
+        to one.
+        """
+        variances = self.train.var(0) + 1e-20
+        scale = (variances + 1e-4 * variances.mean()) ** (-whiten / 2)
+        scale /= np.sqrt(variances @ scale**2)
+        scaled = {name: getattr(self, name) * scale for name in ("train", "test", "copies")}
+        return dataclasses.replace(self, **scaled)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -126,25 +145,36 @@ class Attacker:
         }
 
 
-def attacker_modules() -> dict[str, str]:
-    """The module that lists each attacker, by the attacker's name."""
-    found: dict[str, str] = {}
-    for file in plugins.names(PACKAGE):
-        module = plugins.find(PACKAGE, "attacker", file)
-        if not getattr(module, "ATTACKERS", None):
-            raise InputError(f"attackers/{file}.py must list its attackers in ATTACKERS.")
-        for attacker in module.ATTACKERS:
-            if attacker.name in found:
-                raise InputError(f"Two attackers are called {attacker.name!r}.")
-            found[attacker.name] = module.__name__
-    return found
+def attackers(chosen: Sequence[Any] = ()) -> list[Attacker]:
+    """The `chosen` attackers, or with none, all those in the `attackers` folder.
+
+    Each is given by its name, its file, its `predict` function, or as an `Attacker`.
+    """
+    shipped = _by_name([one for file in plugins.names(PACKAGE) for one in _listed(file)])
+    found = []
+    for one in chosen or shipped:
+        if isinstance(one, Attacker):
+            found.append(one)
+        elif callable(one):
+            found.append(Attacker(getattr(one, "__name__", "custom"), "templates", one))
+        else:
+            found += [shipped[one]] if one in shipped else _listed(str(one), list(shipped))
+    return list(_by_name(found).values())
 
 
-def attackers(names: tuple[str, ...] = ()) -> list[Attacker]:
-    """The named attackers or, with no names, all those in the `attackers` folder."""
-    modules = map(importlib.import_module, attacker_modules().values())
-    found = {attacker.name: attacker for module in modules for attacker in module.ATTACKERS}
-    for name in names:
-        if name not in found:
-            raise unknown("attacker", name, found)
-    return [found[name] for name in dict.fromkeys(names or found)]
+def _listed(place: str, known: list[str] | None = None) -> list[Attacker]:
+    """A module's `ATTACKERS`, or else its `predict` function under the module's name."""
+    module = plugins.find(PACKAGE, "attacker", place, known)
+    if getattr(module, "ATTACKERS", None):
+        return module.ATTACKERS
+    if not hasattr(module, "predict"):
+        raise InputError(f"{place} must define predict, or list its attackers in ATTACKERS.")
+    return [Attacker(module.__name__.rpartition(".")[2], "templates", module.predict)]
+
+
+def _by_name(found: list[Attacker]) -> dict[str, Attacker]:
+    named: dict[str, Attacker] = {}
+    for one in found:
+        if vars(named.setdefault(one.name, one)) != vars(one):
+            raise InputError(f"Two attackers are called {one.name!r}.")
+    return named

@@ -5,18 +5,20 @@ Large views are not cached, so that their memory is freed once their attackers a
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.common import batching
+from nfr_jax.common.parallel import spans
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.evaluation import linear
 from nfr_jax.evaluation.attacker import View
-from nfr_jax.model import host
 from nfr_jax.model.base import Model
-from nfr_jax.parallel import spans
+from nfr_jax.model.randomness import substream
 
 COPIES = 4  # references per face: an attacker who holds the model can make several
 
@@ -27,9 +29,9 @@ def as_vectors(templates: Array) -> Array:
     return numbers if templates.dtype.kind in "biu" else unit(numbers)
 
 
-def inverted(model: Model, references: np.ndarray) -> np.ndarray:
+def inverted(model: Any, references: np.ndarray) -> np.ndarray:
     """`model.invert` as float32, with zeros where it is not finite."""
-    faces = host.by_rows(model.invert, references).astype(np.float32)
+    faces = batching.by_rows(model.invert, references, batching.TILE).astype(np.float32)
     return np.nan_to_num(faces, posinf=0, neginf=0)
 
 
@@ -94,18 +96,25 @@ class UninformedEvidence(Evidence):
 
 
 class InformedEvidence(Evidence):
-    """The views of an attacker who holds the model, and labelled faces of their own."""
+    """The views of an attacker who holds the model, and labelled faces of their own.
+
+    A method may help this attacker with two functions. `invert(references)` estimates the
+    embeddings. `unshuffle(references, guides)` rearranges each reference to resemble its guide,
+    which is shaped like a probe.
+    """
 
     def __init__(self, key: jax.Array, model: Model, embeddings: np.ndarray, known: int) -> None:
         self.model, self.faces = model, unit(embeddings)
-        self.probes, stored = model.templates(embeddings, key)
-        self._protect = functools.partial(model.other_references, embeddings, key, self.probes)
+        self.probes = model.probe(embeddings, substream(key, 2))
+        self._embeddings, self._key = embeddings, key
         self._faces_from: dict[tuple[int, int], np.ndarray] = {}
-        super().__init__(stored, known)
+        super().__init__(model.reference(embeddings, key), known)
 
-    def references(self, copy: int) -> np.ndarray:
-        """Reference number `copy` of each face. Copy 0 is `stored`; the others are recomputed."""
-        return self._protect(copy) if copy else self.stored
+    def references(self, copy: int, rows: slice = slice(None)) -> np.ndarray:
+        """Reference number `copy` of each face. Copy 0 is `stored`; the others are drawn anew."""
+        if not copy:
+            return self.stored[rows]
+        return self.model.reference(self._embeddings[rows], substream(self._key, 4 + copy))
 
     def offers(self, view: str) -> bool:
         if view == "unprotected":
@@ -135,7 +144,7 @@ class InformedEvidence(Evidence):
     def scores(self) -> View:
         """Minus the comparison score of each reference against the attacker's probes."""
         costs = np.empty((len(self.stored), self.known), np.float32)
-        for rows in spans(len(self.stored), host.TILE):
+        for rows in spans(len(self.stored), batching.TILE):
             costs[rows] = -self.model.scores(self.probes[: self.known], self.stored[rows]).T
         return View(costs[None], pairwise=True)
 
@@ -160,7 +169,7 @@ class InformedEvidence(Evidence):
     @functools.cached_property
     def _inverted(self) -> list[np.ndarray]:
         """[`model.invert` of every copy], or [] if the method has no inverse."""
-        if not self.model.has_inverse():
+        if not hasattr(self.model, "invert"):
             return []
         return [np.stack([inverted(self.model, self.references(copy)) for copy in range(COPIES)])]
 
@@ -185,15 +194,10 @@ class InformedEvidence(Evidence):
         return self._unshuffled(self.probes)
 
     def _unshuffled(self, guides: np.ndarray) -> np.ndarray:
-        def arranged(copy: int) -> np.ndarray:
-            return np.asarray(self.model.unshuffle(self.references(copy), guides))
-
-        return self._coordinates if arranged(0) is self.stored else self._project(arranged)
+        if not (unshuffle := getattr(self.model, "unshuffle", None)):
+            return self._coordinates
+        return self._project(lambda copy: np.asarray(unshuffle(self.references(copy), guides)))
 
     def _project(self, references: Callable[[int], np.ndarray]) -> np.ndarray:
-        mean, axes, _ = self._basis
-        out = np.empty((COPIES, len(self.stored), axes.shape[1]), np.float32)
-        project = functools.partial(_projected, *jax.device_put((mean, axes)))
-        for copy, target in enumerate(out):
-            host.by_blocks(project, references(copy), target, 256)
-        return out
+        project = functools.partial(_projected, *jax.device_put(self._basis[:2]))
+        return np.stack([batching.by_rows(project, references(n), 256) for n in range(COPIES)])

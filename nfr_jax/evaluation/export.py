@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from nfr_jax.atomic import PathLike, atomic_write
-from nfr_jax.data.dataset import Dataset, as_embeddings
-from nfr_jax.errors import InputError, unknown
+from nfr_jax.common.atomic import PathLike, atomic_write
+from nfr_jax.common.errors import InputError, unknown
+from nfr_jax.common.parallel import spans
+from nfr_jax.common.text import spreadsheet_text
+from nfr_jax.data.dataset import Dataset
 from nfr_jax.model.base import Model
-from nfr_jax.model.randomness import Key, check_key
-from nfr_jax.parallel import spans
-from nfr_jax.text import spreadsheet_text
+from nfr_jax.model.randomness import Key, substream
 
 FORMATS = ("bob", "bob-csv", "pyeer")
 MAX_IMAGES = 30_000  # 900 million lines
@@ -35,8 +35,8 @@ def export_scores(
         raise unknown("score format", format, FORMATS)
     if not 2 <= len(data) <= MAX_IMAGES:
         raise InputError(f"Scores are exported for 2 to {MAX_IMAGES:,} images, not {len(data):,}.")
-    check_key(key)
-    probes, references = model.templates(as_embeddings(data.embeddings, model.width), key)
+    references = model.reference(data.embeddings, key)
+    probes = model.probe(data.embeddings, substream(key, 2))
     person = np.unique(data.subjects, return_inverse=True)[1]
 
     def pairs() -> Iterator[tuple[np.ndarray, ...]]:

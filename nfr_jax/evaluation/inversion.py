@@ -1,17 +1,16 @@
 """Irreversibility: how much of a face can be rebuilt from its references (section 3.3)."""
 
-import jax
 import numpy as np
 
 from nfr_jax.core.vectors import unit
 from nfr_jax.evaluation.evidence import COPIES, InformedEvidence
 from nfr_jax.evaluation.records import Inversion
-from nfr_jax.model.negative import NegativeModel
+from nfr_jax.model.negative import why_not
 
 REFERENCES = (1, 2, 4, 8, 16)
 
 
-def inversion(key: jax.Array, evidence: InformedEvidence) -> Inversion[float]:
+def inversion(evidence: InformedEvidence) -> Inversion[float]:
     """How well stolen faces are rebuilt, by the number of references per face.
 
     It uses ridge regression, or the method's own inverse where that is better.
@@ -23,20 +22,21 @@ def inversion(key: jax.Array, evidence: InformedEvidence) -> Inversion[float]:
         for count in REFERENCES
         if count <= COPIES
     }
-    if not evidence.model.is_negative():
-        return Inversion(cosines)
-    positives = evidence.probes[evidence.known :][:64]
-    return Inversion(cosines, _certain(key, evidence.model.as_negative("Inversion"), positives))
+    return Inversion(cosines, {} if why_not(type(evidence.model), 1) else _certain(evidence))
 
 
-def _certain(key: jax.Array, model: NegativeModel, positives: np.ndarray) -> dict[str, float]:
+def _certain(evidence: InformedEvidence) -> dict[str, float]:
     """The share of positive symbols that are known for certain, by the number of references.
 
-    A symbol is certain once the negative templates have shown all k - 1 other values.
+    A negative symbol rules out every positive one that the method never turns into it. Under the
+    paper's negation it rules out only itself.
     """
-    seen, shares = np.zeros(positives.shape, np.uint16), {}
-    for count, draw in enumerate(jax.random.split(key, REFERENCES[-1]), start=1):
-        seen |= np.uint16(1) << model.negate(positives, draw)
+    rows, bins = slice(evidence.known, evidence.known + 64), evidence.model.options["bins"]
+    possible = np.zeros((bins, bins), bool)  # by negative symbol, then by positive symbol
+    possible[evidence.stored[:256], evidence.probes[:256]] = True
+    left, shares = np.True_, {}
+    for count in range(1, REFERENCES[-1] + 1):
+        left = left & possible[evidence.references(count, rows)]
         if count in REFERENCES:
-            shares[str(count)] = float(np.mean(np.bitwise_count(seen) == model.layout.bins - 1))
+            shares[str(count)] = float(np.mean(left.sum(-1) == 1))
     return shares

@@ -7,27 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.common.batching import TILE, padded
+from nfr_jax.common.parallel import spans
 from nfr_jax.core.templates import Array
-from nfr_jax.model import host
-from nfr_jax.parallel import spans
 
 MAX_AXES = 256
 NOISE_GAP = 3  # where variance falls by this factor between axes, the later axes are noise
 RIDGE_STRENGTHS = np.geomspace(1e-5, 1e1, 4)  # times the inputs' total variance
 
 _product = functools.partial(jnp.matmul, precision="highest")  # the default may keep 10 bits
-
-
-def zero_padded(rows: np.ndarray, columns: int = 1) -> np.ndarray:
-    """`rows` padded with zeros to one of a few heights, so that JAX compiles few shapes.
-
-    Its width becomes a multiple of `columns`.
-    """
-    *outer, count, width = rows.shape
-    height = host.padded_count(count) if count < 256 else -(-count // 256) * 256
-    padded = np.zeros((*outer, height, -(-width // columns) * columns), np.float32)
-    padded[..., :count, :width] = rows
-    return padded
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -46,7 +34,7 @@ def _spectrum(rows: Array, count: int) -> tuple[jax.Array, jax.Array]:
 
 def principal_axes(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` axes of centred `rows` as columns, and their variances, largest first."""
-    energy, axes = jax.device_get(_spectrum(zero_padded(rows), count))
+    energy, axes = jax.device_get(_spectrum(padded(rows), count))
     real = max(1, int(np.sum(energy > 5e-7 * energy[0])))  # the rest is float32's rounding
     return axes[:, :real], np.maximum(energy[:real] / len(rows), 1e-30)
 
@@ -73,10 +61,10 @@ def squared_distances(rows: np.ndarray, known: int) -> np.ndarray:
 
     Only half of the symmetric part is computed.
     """
-    out, tiles = np.empty((len(rows), known), np.float32), spans(len(rows), host.TILE // 2)
-    placed = [jnp.asarray(zero_padded(rows[tile], 32)) for tile in tiles]
+    out, tiles = np.empty((len(rows), known), np.float32), spans(len(rows), TILE // 2)
+    placed = [jnp.asarray(padded(rows[tile], columns=32)) for tile in tiles]
     for i, lower in enumerate(tiles):
-        for j, upper in enumerate(tiles[: min(i + 1, -(-known // (host.TILE // 2)))]):
+        for j, upper in enumerate(tiles[: min(i + 1, -(-known // (TILE // 2)))]):
             found = np.asarray(_squared_distances(placed[i], placed[j]))
             for target, values in ((out[lower, upper], found), (out[upper, lower], found.T)):
                 target[:] = values[: target.shape[0], : target.shape[1]]
@@ -112,7 +100,7 @@ class Ridge:
     def fit(cls, inputs: np.ndarray, targets: np.ndarray) -> "Ridge":
         """Ridge regression, with its strength chosen by leave-one-out error."""
         means = inputs.mean(0), targets.mean(0)
-        centred = zero_padded(inputs - means[0], 32), zero_padded(targets - means[1])
+        centred = padded(inputs - means[0], columns=32), padded(targets - means[1])
         weights = np.asarray(_ridge(*centred, len(inputs)))[: inputs.shape[1]]
         return cls(weights, means[1] - means[0] @ weights)
 

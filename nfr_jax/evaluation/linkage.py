@@ -7,11 +7,11 @@ mated pair). Renewability asks whether a stolen reference is useless once a new 
 import jax
 import numpy as np
 
+from nfr_jax.common.batching import by_tiles
 from nfr_jax.core.vectors import cosines, unit
 from nfr_jax.evaluation.evidence import InformedEvidence, as_vectors, inverted
 from nfr_jax.evaluation.records import Link
 from nfr_jax.evaluation.verification import pair_masks
-from nfr_jax.model import host
 from nfr_jax.model.base import Model
 
 ANCHORS = (20, 200)  # people whom a linker knows to be in both galleries
@@ -52,7 +52,7 @@ def linkage(
     anchors = rng.permutation(np.unique(subjects[:known], return_index=True)[1])
 
     def link(first: np.ndarray, second: np.ndarray) -> Link:
-        scores = host.by_tiles(cosines, first - first.mean(0), second - second.mean(0)).ravel()
+        scores = by_tiles(cosines, first - first.mean(0), second - second.mean(0)).ravel()
         sides = scores[mated], scores[others]
         mixed = rng.permutation(np.concatenate(sides))
         shuffled = mixed[: len(mated)], mixed[len(mated) :]
@@ -73,9 +73,9 @@ def linkage(
     again = {"rebuilt": link(rebuilt, old.rebuilt(1, first=1))}
     one_model = without_model(old.stored, old.references(1)) | again
     both_stolen = {"rebuilt": link(rebuilt, new.rebuilt(1))}
-    if not old.model.arrays:  # nothing is fitted, so anybody can make this model
+    if not jax.tree.leaves(old.model.params):  # nothing is fitted, so anybody can make this model
         secret |= both_stolen
-    elif old.model.has_inverse():
+    elif hasattr(old.model, "invert"):
         # An inverse may need no secret. Each gallery's model stands in for the attacker's own fit
         # of the method, and inverts the other gallery.
         secret["own fit"] = link(

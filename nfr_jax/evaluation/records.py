@@ -122,7 +122,7 @@ class CountedRate:
 
 @dataclasses.dataclass(frozen=True)
 class VerificationRates:
-    """Both error rates at the threshold that the theory gives for a `target` FMR."""
+    """Both error rates at the threshold for a `target` FMR."""
 
     target: float
     threshold: float

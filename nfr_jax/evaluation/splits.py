@@ -2,13 +2,15 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.continuous import MAX_CLASSES, as_numbers
-from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.people import photo_counts
-from nfr_jax.errors import InputError
+from nfr_jax.data.dataset import Dataset, checked
+from nfr_jax.data.look_alikes import with_groups
+from nfr_jax.data.people import repeated
 
 PROTOCOLS = ("disjoint", "paper", "pairs", "set_aside")
 HELD_BACK = 0.15
@@ -71,11 +73,6 @@ def row_digests(data: Dataset) -> np.ndarray:
     return np.array([hashlib.sha256(row.tobytes()).digest() for row in data.embeddings])
 
 
-def repeated(subjects: np.ndarray) -> np.ndarray:
-    """Whether each row's person has two or more images."""
-    return photo_counts(subjects) >= 2
-
-
 def hold_back(rng: np.random.Generator, subjects: np.ndarray) -> np.ndarray:
     """A row mask of 15% of the people with several images, and 15% of those with one."""
     several, chosen = repeated(subjects), []
@@ -99,8 +96,31 @@ def assign_folds(rng: np.random.Generator, data: Dataset, folds: int) -> np.ndar
         raise InputError(f"folds must be 3 or more, not {folds}.")
     if (people := len(np.unique(data.subjects))) < 2 * folds:
         raise InputError(f"{folds} folds need at least {2 * folds} people; the data has {people}.")
+    return deal(rng, data.subjects, _strata(data), folds)
+
+
+def split(data: Dataset, shares: Sequence[float] = (4, 1), seed: int = 0) -> tuple[Dataset, ...]:
+    """One data set per share, with no person in two of them, and classes spread evenly.
+
+    `shares` are proportions of the people, as in (4, 1) or (0.6, 0.2, 0.2).
+    """
+    data = with_groups(checked(data))
+    joined, ends = with_copies_joined(data), np.cumsum([0, *np.ravel(shares)])
+    people = len(np.unique(joined.subjects))
+    if len(ends) < 3 or not (np.isfinite(ends[-1]) and np.diff(ends).min() > 0):
+        raise InputError(f"shares are two or more numbers above 0, as in (4, 1), not {shares}.")
+    if not (sizes := np.diff(np.rint(people * ends / ends[-1])).astype(int)).all():
+        raise InputError(f"{people:,} people are too few for the shares {shares}.")
+    # The parts take turns at the dealt people, each at its own even pace.
+    turns = np.argsort(np.concatenate([(np.arange(size) + 0.5) / size for size in sizes]))
+    place = deal(np.random.default_rng(seed), joined.subjects, _strata(joined), people)
+    part = np.repeat(np.arange(len(sizes)), sizes)[turns][place]
+    return tuple(data.take(part == number) for number in range(len(sizes)))
+
+
+def _strata(data: Dataset) -> list[np.ndarray]:
     classes = [labels for labels in data.attributes.values() if as_numbers(labels) is None]
-    return deal(rng, data.subjects, [repeated(data.subjects), *classes], folds)
+    return [repeated(data.subjects), *classes]
 
 
 def require_pairs(data: Dataset, folds: int) -> None:
@@ -112,7 +132,7 @@ def require_pairs(data: Dataset, folds: int) -> None:
         )
 
 
-def split(
+def roles(
     rng: np.random.Generator, data: Dataset, fold_of: np.ndarray, fold: int, protocol: str
 ) -> Split:
     """The roles when `fold` is the test fold.

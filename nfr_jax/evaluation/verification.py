@@ -1,6 +1,7 @@
 """How well a model recognises people."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,12 +18,13 @@ ROC_FMRS = np.geomspace(1e-5, 1, 51)
 BISECTIONS = 14
 
 
-def all_scores(key: Key, model: Model, data: Dataset, secrets_kept: bool = False) -> np.ndarray:
+def all_scores(key: Key, model: Any, data: Dataset, secrets_kept: bool = False) -> np.ndarray:
     """The (n, n) scores of every image as a probe against every image as a reference.
 
     With `secrets_kept`, an impostor lacks the claimed person's secret and brings another.
     """
-    probes, references = model.templates(data.embeddings, key)
+    probes = model.probe(data.embeddings, substream(key, 2))
+    references = model.reference(data.embeddings, key)
     if not secrets_kept:
         return model.scores(probes, references)
     scores = all_scores(key, model.without_secrets(), data)

@@ -1,12 +1,14 @@
 """The default configuration. Each file in `configs/` is a small change to it."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict, config_dict
 
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.settings import dotted, set_key
 from nfr_jax.data.selection import data_config
-from nfr_jax.errors import InputError
 from nfr_jax.faces.settings import extractor_config
 from nfr_jax.model.options import options_of
 from nfr_jax.model.registry import Method, MethodLike, find_method, method_names
@@ -68,6 +70,18 @@ def default_config() -> ConfigDict:
     return config
 
 
+def configured(config: ConfigDict, settings: Mapping[str, Any], parse: Any = None) -> ConfigDict:
+    """`config` with `settings`, which are nested or dotted. `parse` is as in `set_key`."""
+    values = dict(dotted(settings))
+    for key in values.keys() & {"method", "methods"}:  # first, since they bring their own keys
+        set_key(config, key, values.pop(key), parse)
+    for method in filter(None, (*config.methods, config.method)):
+        add_method(config, method)
+    for key, value in values.items():
+        set_key(config, key, value, parse)
+    return config
+
+
 def add_method(config: ConfigDict, method: MethodLike) -> None:
     """Gives a method its keys in `config.options` and `config.grid`, if it has none yet."""
     found = find_method(method)
@@ -90,6 +104,14 @@ def paper_config(source: str, name: str, argument: str) -> ConfigDict:
     if is_quick(argument):
         make_quick(config)
         config.data.update(subjects=200, per_subject=4)
+    return config
+
+
+def simulation_config() -> ConfigDict:
+    """The simulation of a million generated people."""
+    config = default_config()
+    config.update(experiment="simulation", title="Simulated gallery of synthetic identities")
+    config.synthetic.update(people=2000, width=128, noise=0.75)
     return config
 
 
@@ -122,9 +144,10 @@ def chosen_options(config: ConfigDict, method: Method) -> dict[str, Any]:
 
 def _options(method: Method) -> dict[str, Any]:
     """The method's options as typed config keys. A dial is left empty, so studies calibrate it."""
-    dial, keys = (method.kind.dial or (None,))[0], {}
-    for name, option in options_of(method).items():
-        empty = option.default is None or name == dial or option.kind is object
-        value = float(option.default) if option.kind is float and not empty else option.default
-        keys[name] = config_dict.placeholder(option.kind) if empty else value
+    dial, keys = (getattr(method.kind, "dial", None) or (None,))[0], {}
+    for name, (default, kind) in options_of(method).items():
+        empty = default is None or name == dial or kind is object
+        keys[name] = (
+            config_dict.placeholder(kind) if empty else float(default) if kind is float else default
+        )
     return keys

@@ -2,14 +2,14 @@
 
 import json
 import platform
-from collections.abc import Sequence
 from importlib import metadata
+from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.experiments.results import DataFacts, Results
+from nfr_jax.experiments.results import DataFacts
 from nfr_jax.version import __version__
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn", "scikit-optimize")
@@ -26,16 +26,28 @@ def device() -> str:
     return f"{jax.device_count()} × {jax.local_devices()[0].device_kind}"
 
 
-def header(kind: str, config: ConfigDict, data: Dataset, notes: Sequence[str] = ()) -> Results:
-    """The part of `results.json` that every kind of run has. `notes` replace the data's own."""
+def header(kind: str, config: ConfigDict, data: Dataset, **more_facts: Any) -> dict[str, Any]:
+    """The fields of `Results`, which every kind of run has."""
     facts = DataFacts(
         samples=len(data),
         subjects=len(set(data.subjects.tolist())),
-        width=data.embeddings.shape[1],
+        width=data.width,
         sha256=data.digest(),
         extractor=data.extractor,
         failures=data.failures,
-        notes=tuple(note for note in (config.data.note, *(notes or data.notes)) if note),
+        notes=tuple(note for note in (config.data.note, *data.notes) if note),
+        **more_facts,
     )
-    settings = json.loads(json.dumps(config.to_dict(), default=str))  # a method may be a class
-    return Results(kind, settings, versions(), device(), facts)
+    text = json.dumps(config.to_dict(), default=_name)
+    return {
+        "kind": kind,
+        "config": json.loads(text),
+        "versions": versions(),
+        "device": device(),
+        "data": facts,
+    }
+
+
+def _name(value: Any) -> str:
+    """A method may be a class or a file, and an attacker a function."""
+    return getattr(value, "__name__", None) or getattr(value, "name", type(value).__name__)

@@ -2,13 +2,14 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import cattrs
 
-from nfr_jax.errors import reading
+from nfr_jax.common.errors import reading
 from nfr_jax.evaluation.records import (
     GroupErrors,
     IdentificationRates,
@@ -190,6 +191,19 @@ class StudyResults(Results):
     roc_fmr: tuple[float, ...] = ()
     splits: str = ""
 
+    def lines(self) -> Iterator[dict[str, Any]]:
+        """Each row's main figures in each fold. An attribute's are those of its best attacker."""
+        for row in self.rows:
+            rates = {"eer": row.eer, "fnmr": row.at_fmr["0.001"].fnmr} if row.eer else {}
+            for name, best in row.best.items():
+                taken = name in ("method", "setting", "fold", "eer", "fnmr")
+                rates[name + "_accuracy" * taken] = row.attacks[name][best.attacker]
+            for name, lowest in row.best_regression.items():
+                rates[f"{name}_error"] = row.regressions[name][lowest.attacker]
+            for fold in range(len(self.data.rows_a_fold)):
+                names = {"method": row.method, "setting": row.label, "fold": fold, "eer": math.nan}
+                yield names | {name: values[fold] for name, values in rates.items()}
+
 
 @dataclasses.dataclass(frozen=True)
 class SimulatedModel:
@@ -206,6 +220,7 @@ class SimulationResults(Results):
     Attributes:
         pairs, histograms: by "genuine" and "impostor".
         eer, roc: by "measured" and "predicted". A point of `roc` is (FMR, FNMR).
+            Nothing is predicted where equation 4 does not describe the method.
     """
 
     model: SimulatedModel
@@ -215,6 +230,15 @@ class SimulationResults(Results):
     roc: Mapping[str, tuple[tuple[float, float], ...]]
     verification: tuple[VerificationRates, ...]
     identification: tuple[IdentificationRates, ...]
+
+    def lines(self) -> Iterator[dict[str, Any]]:
+        """The main figures at each size of gallery. A rate with few errors is an upper bound."""
+        for row in self.identification:
+            line = {"method": self.model.method, "size": row.size, "threshold": row.threshold}
+            for name in ("fpir", "fnir", "rank1_misses"):
+                rate = getattr(row, name)
+                line |= {name: rate.value, f"{name}_is_bound": rate.upper_bound}
+            yield line | {"eer": self.eer["measured"]}
 
 
 def as_json(record: Any) -> str:

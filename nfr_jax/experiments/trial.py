@@ -1,36 +1,25 @@
-"""Checks a method on a few embeddings, so that a faulty one fails before a long study starts."""
+"""Checks a method on a few embeddings, so that a faulty one fails before a long run starts."""
 
-import contextlib
 import tempfile
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from nfr_jax.errors import InputError, brief
-from nfr_jax.model.base import Model
+from nfr_jax.common.errors import InputError, users_code
 from nfr_jax.model.registry import Method, load
 
 ROWS = 12  # not a power of two, so that padding is exercised too
 
 
-@contextlib.contextmanager
-def rule(method: Method, text: str) -> Iterator[None]:
+def rule(method: Method, text: str) -> AbstractContextManager:
     """Re-raises any error as an `InputError` that says which rule (`text`) the method broke."""
-    try:
-        yield
-    except Exception as error:  # somebody else's code may raise anything
-        cause = (
-            brief(error) if type(error) is InputError else f"{type(error).__name__}: {brief(error)}"
-        )
-        raise InputError(
-            f"The method {method.name} breaks the rule that {text}.\n{cause}"
-        ) from error
+    return users_code(f"The method {method.name} breaks the rule that {text}.")
 
 
-def try_model(method: Method, model: Model, embeddings: np.ndarray) -> None:
+def try_model(method: Method, model: Any, embeddings: np.ndarray) -> None:
     """Raises if `model` breaks a rule that studies rely on. Each row is a different person."""
     faces, key = embeddings[:ROWS], jax.random.key(0)
     count, made = len(faces), []
@@ -52,9 +41,10 @@ def try_model(method: Method, model: Model, embeddings: np.ndarray) -> None:
     with rule(method, "compare is higher for the same face than for others"):
         if np.mean(np.diag(scores)[:, None] < scores) > 0.8:
             raise InputError("These look like distances.")
-    with rule(method, "unshuffle keeps the shape of the references"):
-        _expect(model.unshuffle(references, probes), *references.shape)
-    if model.has_inverse():
+    if hasattr(model, "unshuffle"):
+        with rule(method, "unshuffle keeps the shape of the references"):
+            _expect(model.unshuffle(references, probes), *references.shape)
+    if hasattr(model, "invert"):
         with rule(method, "invert gives an embedding per reference"):
             _expect(model.invert(references), *faces.shape)
     whole = "a saved model is whole: keep all that it needs in what train returns"

@@ -4,8 +4,8 @@ import contextlib
 import sqlite3
 from collections.abc import Iterator, Mapping
 
-from nfr_jax.downloads import cache_folder
-from nfr_jax.errors import InputError
+from nfr_jax.common.downloads import cache_folder
+from nfr_jax.common.errors import InputError
 from nfr_jax.faces.outcome import Outcome
 
 _VERSION = 2  # Raise it when decoding, detection or alignment changes.

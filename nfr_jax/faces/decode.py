@@ -7,7 +7,7 @@ import numpy as np
 import pi_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from nfr_jax.errors import brief
+from nfr_jax.common.errors import brief
 from nfr_jax.faces.outcome import UnusableImage
 
 _MAX_UNPACKED = 2**28

@@ -1,6 +1,8 @@
 """The interface that `search` needs from a face detector, and the types that it returns."""
 
 import dataclasses
+import os
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -10,6 +12,13 @@ from PIL import Image
 from nfr_jax.faces.decode import Photo
 
 FULL_SIDE = 4096  # pixels; the highest resolution at which a photo is used
+
+# For what is not thread-safe: dlib's face detector, and setting BLAS's thread limit.
+LOCK = threading.Lock()
+if hasattr(os, "register_at_fork"):  # Else a child could inherit it locked, and hang.
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
 
 View = Callable[[int], Image.Image]  # given a side, returns the photo shrunk to about that size
 

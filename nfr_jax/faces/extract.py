@@ -8,11 +8,11 @@ from typing import Protocol
 
 from ml_collections import ConfigDict
 
-from nfr_jax.errors import InputError, brief
+from nfr_jax.common.errors import InputError, brief
+from nfr_jax.common.parallel import cores, spans, thread_map
 from nfr_jax.faces.cache import open_cache
 from nfr_jax.faces.outcome import Outcome
 from nfr_jax.faces.settings import Extractor, resolve
-from nfr_jax.parallel import cores, spans, thread_map
 
 _BATCH = 16  # images per task, and per write to the cache
 _THREAD_BATCH = 4

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 from PIL import Image
 
-from nfr_jax.atomic import PathLike
-from nfr_jax.errors import InputError, reading, unknown
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.errors import InputError, reading
+from nfr_jax.common.limits import MAX_PHOTO
+from nfr_jax.common.settings import set_key
 from nfr_jax.faces.settings import extractor_config, resolve
-from nfr_jax.limits import MAX_PHOTO
 
 PhotoLike = PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray
 
@@ -32,7 +32,11 @@ class FaceModel:
     def __init__(
         self, weights: PathLike = "", *, quality: bool = True, made_by: str = "", **keys: Any
     ) -> None:
-        self._extractor = resolve(_config({"weights": weights, **keys}), made_by)
+        config = extractor_config()
+        for key, value in {"weights": weights, **keys}.items():
+            if value is not None:
+                set_key(config, key, value)
+        self._extractor = resolve(config, made_by)
         self._quality = quality
         self.identity = self._extractor.identity
         if made_by not in ("", self.identity):
@@ -58,22 +62,6 @@ class FaceModel:
             name = photo if isinstance(photo, str | os.PathLike) else "The photo"
             raise InputError(f"{name!s} {outcome.fault}.", outcome.code)
         return np.frombuffer(outcome.embedding, "<f4").copy()
-
-
-def _config(keys: dict[str, Any]) -> ConfigDict:
-    config = extractor_config()
-    for key, value in keys.items():
-        if key not in config:
-            raise unknown("extractor key", key, config)
-        if isinstance(config[key], tuple):
-            value = tuple(np.ravel(value).tolist())
-        try:
-            if value is not None:
-                config[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
-        except TypeError:
-            kind = type(config[key]).__name__
-            raise InputError(f"{key} must be of type {kind}, not {value!r}.") from None
-    return config
 
 
 def _source(photo: PhotoLike) -> bytes | Image.Image:

@@ -9,11 +9,10 @@ import dlib
 import numpy as np
 from PIL import Image
 
-from nfr_jax.errors import InputError, reading
+from nfr_jax.common.errors import InputError, reading
 from nfr_jax.faces.align import EYES_AND_NOSE
 from nfr_jax.faces.decode import Photo
-from nfr_jax.faces.detector import FULL_SIDE, Box, Face, View, rescaled
-from nfr_jax.faces.lock import LOCK
+from nfr_jax.faces.detector import FULL_SIDE, LOCK, Box, Face, View, rescaled
 
 _SEARCH_SIDES = (400, 800, 1600)  # A large face is found soonest in a small copy.
 _SMALLEST_SIDE = 160

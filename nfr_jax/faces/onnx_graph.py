@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from nfr_jax.errors import reading
+from nfr_jax.common.errors import reading
 
 _RESHAPING = ("Cast", "Identity", "Transpose")
 _PIXEL_SCALE = 32  # A shift or divisor this large is meant for pixels of 0 to 255.

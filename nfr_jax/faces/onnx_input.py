@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from nfr_jax.errors import InputError, unknown
+from nfr_jax.common.errors import InputError, unknown
 
 _CHOICES = {
     "layout": ("auto", "nchw", "nhwc"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nfr_jax.errors import InputError, brief, reading
+from nfr_jax.common.errors import InputError, brief, reading
 from nfr_jax.faces.align import arcface_chip, dlib_chip
 from nfr_jax.faces.detector import Face
 from nfr_jax.faces.onnx_graph import open_session, without_prelu

@@ -8,8 +8,7 @@ from PIL import Image
 
 from nfr_jax.faces.align import dlib_chip
 from nfr_jax.faces.decode import Photo
-from nfr_jax.faces.detector import Detector, Face
-from nfr_jax.faces.lock import LOCK
+from nfr_jax.faces.detector import LOCK, Detector, Face
 from nfr_jax.faces.outcome import Outcome, UnusableImage
 from nfr_jax.faces.quality import check_quality
 from nfr_jax.faces.search import find_face

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nfr_jax.errors import reading
+from nfr_jax.common.errors import reading
 
 SIZE = 150
 PADDING = 0.25

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from nfr_jax.downloads import download, file_digest
-from nfr_jax.errors import InputError, reading
+from nfr_jax.common.downloads import download, file_digest
+from nfr_jax.common.errors import InputError, reading
 from nfr_jax.faces.onnx_input import PRESETS, OnnxInput, onnx_input
 
 NETWORK = "dlib_face_recognition_resnet_model_v1.dat"

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from PIL import Image
 
-from nfr_jax.errors import InputError, reading
+from nfr_jax.common.errors import InputError, reading
 from nfr_jax.faces.align import FIVE_POINTS, HALF
 from nfr_jax.faces.decode import Photo
 from nfr_jax.faces.detector import FULL_SIDE, Box, Face, View, rescaled

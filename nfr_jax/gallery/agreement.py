@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nfr_jax.common.parallel import spans
 from nfr_jax.core.vectors import unit
 from nfr_jax.gallery import thresholds
-from nfr_jax.model.negative import NegativeModel
+from nfr_jax.model.negative import NegativeModel, why_not
 from nfr_jax.model.profile import Profile
-from nfr_jax.parallel import spans
 
 # Two photos agree if the cosine of their mean-centred embeddings is at least this many standard
 # deviations of the impostor cosine. That cut-off is clipped to a range that suits real faces.
@@ -32,7 +32,7 @@ def agreeing(
 
     Args:
         model: used to compare photos if `profile` is empty.
-        profile: statistics of the model's training embeddings, from `model.profile`.
+        profile: statistics of the model's training embeddings, from `model.extras`.
         faces: (n, d) embeddings.
         rows: indices into `faces`, grouped by person.
         sizes: the number of rows per person.
@@ -57,7 +57,8 @@ def _comparison(model: NegativeModel, profile: Profile) -> tuple[Callable, float
         return lambda faces: unit(faces) - profile["mean"], cut
     bins = model.layout.bins
     codes, cut = np.eye(bins, dtype=np.float32) - 1 / bins, TEMPLATE_AGREEMENT / bins
-    if model.calibration:  # for centred one-hot codes, equation 4 gives cosine = 1 - k (1 - NHD)
+    if model.calibration and not why_not(type(model), equation=4):
+        # For centred one-hot codes, equation 4 gives cosine = 1 - k (1 - NHD).
         threshold = thresholds.for_gallery(model.calibration, fmr=TEMPLATE_FMR)
         cut = 1 - bins * (1 - threshold.value)
     return lambda faces: codes[model.probe(faces)].reshape(len(faces), -1), cut

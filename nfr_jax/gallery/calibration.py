@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.people import MIN_REPEATED, photo_counts, sample_rows
-from nfr_jax.errors import InputError
+from nfr_jax.data.people import MIN_REPEATED, repeated, sample_rows
 from nfr_jax.evaluation import splits
 from nfr_jax.gallery import thresholds
-from nfr_jax.gallery.enrolment import templates_by_person
-from nfr_jax.model.default import chosen
-from nfr_jax.model.negative import NegativeModel
+from nfr_jax.gallery.enrolment import People
+from nfr_jax.matching.index import PackedIndex
+from nfr_jax.model.fitting import choose, fit_dataset
+from nfr_jax.model.negative import NegativeModel, require
 from nfr_jax.model.registry import MethodLike
-from nfr_jax.model.training import fit_dataset
 
 MIN_PEOPLE = 40
 HOLD_BACK_FROM = 1000  # people; with fewer, holding back 15% would give too few pairs
@@ -44,12 +44,11 @@ def fit_calibrated(
         raise InputError(
             f"Fitting with thresholds needs {MIN_PEOPLE} people or more, not {people}."
         )
-    choice, rng = chosen(data, method, population), np.random.default_rng()
-    choice.method.kind.require_negative("A gallery", choice.method.name)
+    choice, rng = choose(data, method, population).announced(), np.random.default_rng()
+    require(choice.method.kind, 1, "A gallery")
 
-    def fit(faces: Dataset) -> NegativeModel:
-        model = fit_dataset(faces, choice.method, None, options, choice.population)
-        return model.as_negative("A gallery")
+    def fit(faces: Dataset) -> Any:
+        return fit_dataset(faces, choice.method, None, options, choice.population)
 
     if people >= HOLD_BACK_FROM:
         held = splits.hold_back(rng, data.subjects)
@@ -67,10 +66,11 @@ def calibrate(model: NegativeModel, held_back: Dataset) -> dict[str, Any]:
         `impostor`, the histogram of impostor scores over NHD × L = 0..L, and the numbers of
         `people` and of `pairs` of people behind it.
     """
-    batches = list(templates_by_person(model, held_back.embeddings, held_back.subjects))
+    batches = list(People.of(held_back.subjects).templates(model, held_back.embeddings))
     subjects, references = (np.concatenate(parts) for parts in zip(*batches, strict=True))
     probes = model.probe(held_back.embeddings)
-    counts = model.index(references).histograms(probes, held_back.subjects, subjects)
+    index = PackedIndex.of(model.layout, references)
+    counts = index.histograms(probes, held_back.subjects, subjects)
     people = len(subjects)
     return {"people": people, "pairs": people * (people - 1) // 2, "impostor": counts[1].tolist()}
 
@@ -83,9 +83,9 @@ def calibrate_in_turns(
     Two folds give the most impostor pairs. More are used only if half of the people would be too
     few to fit a model.
     """
-    several = photo_counts(data.subjects) >= 2
-    repeated = len(np.unique(data.subjects[several]))
-    enough = (n for n in range(2, MAX_TURNS) if repeated * (n - 1) // n >= MIN_REPEATED)
+    several = repeated(data.subjects)
+    people = len(np.unique(data.subjects[several]))
+    enough = (n for n in range(2, MAX_TURNS) if people * (n - 1) // n >= MIN_REPEATED)
     turn = splits.deal(rng, data.subjects, [several], next(enough, MAX_TURNS))
     parts = [
         calibrate(fit(data.take(turn != number)), _sample(rng, data.take(turn == number)))

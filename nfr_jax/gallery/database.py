@@ -1,9 +1,9 @@
 """The SQLite side of a gallery file: its tables, its transactions and its journal.
 
 A killed writer leaves a rollback journal of old pages. SQLite copies those into whichever file next
-has the gallery's name, which would corrupt a restored backup. To tell whether a journal belongs to
-the file, each write starts by changing the gallery's revision. That puts the old revision in the
-journal's first page, and the new revision ends in the journal's random nonce.
+has the gallery's name, which would corrupt a restored backup. So each write starts by changing
+the gallery's revision. That puts the old revision in the journal, and the new one ends in the
+journal's random nonce. A file that has neither revision is refused until the journal is gone.
 """
 
 import contextlib
@@ -15,16 +15,15 @@ import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-from nfr_jax.atomic import GALLERY_MARK
-from nfr_jax.errors import InputError, brief
-from nfr_jax.parallel import spans
+from nfr_jax.common.atomic import GALLERY_MARK
+from nfr_jax.common.errors import InputError, brief
+from nfr_jax.common.parallel import spans
 
 FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(GALLERY_MARK)
 WAIT_SECONDS = 300  # how long to wait for another writer
 PAGE_BYTES = 16384
 INSERTED_ROWS = 1024
-REVISION_PAGE = 2  # the page of the first table, which holds the revision
 
 # Gallery formats 1 and 2 both have these tables.
 TABLES = {
@@ -136,7 +135,7 @@ def _connection(path: Path) -> Iterator[sqlite3.Connection]:
             f"There is no gallery at {path}. Enrol somebody to make one.", "no_gallery"
         )
     try:
-        _drop_foreign_journal(path)
+        _check_journal(path)
         with _open(path, "mode=rw", WAIT_SECONDS) as db:
             for setting in SETTINGS:
                 db.execute(f"PRAGMA {setting}")
@@ -178,22 +177,22 @@ def _new_revision(db: sqlite3.Connection, path: Path) -> None:
         db.execute("UPDATE gallery SET revision = ?", (f"{fresh}:{journal.read(16)[12:].hex()}",))
 
 
-def _drop_foreign_journal(path: Path) -> None:
-    """Deletes a killed writer's journal if the gallery has since been replaced by an intact one."""
+def _check_journal(path: Path) -> None:
+    """Refuses a killed writer's journal that was not written for this version of the file."""
     name = _journal(path)
-    # On any error, keep the journal and let SQLite handle it.
-    with contextlib.suppress(OSError, sqlite3.Error, UnicodeDecodeError):
-        with name.open("rb") as journal:
-            opened = os.fstat(journal.fileno())
-            if not _would_be_replayed(path):
-                return
-            with _open(path, "mode=ro&immutable=1") as db:
-                if _belongs(journal.read(1 << 18), db):
-                    return
-                check_pages(db)
-            if not os.path.samestat(opened, name.stat()):  # another process has dealt with it
-                return
-        name.unlink()
+    # On any error, leave the journal to SQLite.
+    with contextlib.suppress(OSError, sqlite3.Error, UnicodeDecodeError), name.open("rb") as file:
+        if not _would_be_replayed(path):
+            return
+        with _open(path, "mode=ro&immutable=1") as db:
+            start, mark = file.read(1 << 18), revision(db)
+        ours = mark.encode() in start or mark.endswith(f":{start[12:16].hex()}")
+        if not ours and os.path.samestat(os.fstat(file.fileno()), name.stat()):  # still there
+            raise InputError(
+                f"{name} may belong to another file. If you replaced the gallery, delete it.\n"
+                "If another program was writing, let that program open the gallery first.",
+                "foreign_journal",
+            )
 
 
 def _would_be_replayed(path: Path) -> bool:
@@ -203,13 +202,3 @@ def _would_be_replayed(path: Path) -> bool:
         except sqlite3.OperationalError as error:
             return error.sqlite_errorname == "SQLITE_READONLY_ROLLBACK"
     return False
-
-
-def _belongs(journal: bytes, db: sqlite3.Connection) -> bool:
-    """Whether a journal that starts with these bytes was written for this version of the file."""
-    nonce = journal[12:16].hex()
-    pages, start, size = (int.from_bytes(journal[at : at + 4]) for at in (16, 20, 24))
-    first_number, first_page = journal[start : start + 4], journal[start + 4 : start + 4 + size]
-    if int.from_bytes(first_number) != REVISION_PAGE:  # another program wrote it
-        return pages == db.execute("PRAGMA page_count").fetchone()[0]
-    return revision(db).encode() in first_page or revision(db).endswith(f":{nonce}")

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from nfr_jax.common.parallel import spans
 from nfr_jax.core.vectors import unit
 from nfr_jax.model.negative import NegativeModel
-from nfr_jax.parallel import spans
 
 BATCH = 3072  # people per batch; keeps templates under 32 MB, above which memory is not reused
 
@@ -63,11 +63,4 @@ class People:
                 # A single photo is not rescaled, so its positive template equals that of its probe.
                 means = np.add.reduceat(unit(faces), starts - starts[0])
                 faces = np.where(sizes[:, None] == 1, faces[starts - starts[0]], means)
-            yield self.names[batch], model.reference(faces)
-
-
-def templates_by_person(
-    model: NegativeModel, embeddings: np.ndarray, subjects: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Groups all rows by subject, and yields their templates as `People.templates` does."""
-    return People.of(subjects).templates(model, embeddings)
+            yield self.names[batch], model.layout.check(model.reference(faces))

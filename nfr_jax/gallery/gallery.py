@@ -3,30 +3,31 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.atomic import PathLike, check_output
+from nfr_jax.common.atomic import PathLike, check_output
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.parallel import spans
 from nfr_jax.core.templates import nhd
 from nfr_jax.data.dataset import as_embeddings, as_subjects
-from nfr_jax.errors import InputError
-from nfr_jax.forks import check_not_forked
 from nfr_jax.gallery import database, sealing, thresholds
 from nfr_jax.gallery.agreement import agreeing
 from nfr_jax.gallery.enrolment import People
 from nfr_jax.gallery.screening import OTHERS, Screen
 from nfr_jax.gallery.sealing import ModelKey
-from nfr_jax.gallery.search import Found, Loaded, search_file
+from nfr_jax.gallery.search import Block, read_blocks, search
 from nfr_jax.gallery.store import Store
 from nfr_jax.gallery.thresholds import Threshold
 from nfr_jax.matching.index import PackedIndex
 from nfr_jax.model import model_file
 from nfr_jax.model.base import Model
-from nfr_jax.parallel import spans
+from nfr_jax.model.negative import NegativeModel, require
+from nfr_jax.model.profile import check_extractor
 
 MAX_SUBJECT_LENGTH = 1024
 STREAMED_PROBES = 256  # the most probes to search straight from the file, which blocks writers
@@ -93,10 +94,10 @@ class Gallery:
     """
 
     def __init__(self, path: PathLike, model: Model, *, cache: bool = True) -> None:
-        self.model = model.as_negative("A gallery")
+        self.model: NegativeModel = require(model, 1, "A gallery")
         self._store = Store(Path(path).expanduser(), ModelKey.of(model))
         self._cache = cache
-        self._loaded: Loaded | None = None
+        self._loaded: tuple[str, list[Block]] | None = None  # a revision, and its people
 
     def enroll(
         self,
@@ -165,11 +166,12 @@ class Gallery:
         """
         faces, answers = self._faces(embeddings, extractor), []
         latest = PackedIndex(self.model.layout, self._stacked(self._store.latest(OTHERS)))
-        search = self._search(len(faces))
+        loaded = self._load() if self._cache or len(faces) > STREAMED_PROBES else None
         for rows in spans(len(faces), 8192):
             probes = self.model.probe(faces[rows])
             self._screen.check_probes(latest.scores(probes))
-            subjects, *found = search(probes, top)
+            blocks = loaded or read_blocks(self._store, self.model.layout, whole=False)
+            subjects, *found = search(blocks, probes, top)
             threshold = self.threshold(len(subjects), fmr=fmr)
             for scores, positions in zip(*found, strict=True):
                 pairs = zip(positions, scores, strict=True)
@@ -213,13 +215,13 @@ class Gallery:
         if not path.exists():
             self._store.revision()  # fail on a wrong model or gallery before writing a file
             check_output(path)
-            dataclasses.replace(self.model, secret=sealing.next_secret(old)).save(path)
+            self._with_secret(sealing.next_secret(old)).save(path)
         secret = ""
         with contextlib.suppress(InputError):
-            secret = model_file.read(path).get("secret", "")
+            secret = model_file.read(path)["extras"].secret
         if not sealing.follows(secret, old):
             raise InputError(f"{path} exists. Choose another name for the new model.", "exists")
-        model = dataclasses.replace(self.model, secret=secret)
+        model = self._with_secret(secret)
         store = Store(self._store.path, new := ModelKey.of(model))
         try:
             self._store.rekey(new)
@@ -229,14 +231,16 @@ class Gallery:
             store.revision()  # succeeds if an earlier call already changed the key
         self.model, self._store = model, store
 
+    def _with_secret(self, secret: str) -> NegativeModel:
+        return dataclasses.replace(self.model, extras=self.model.extras._replace(secret=secret))
+
     @functools.cached_property
     def _screen(self) -> Screen:
         return Screen.of(self.model)
 
     def _faces(self, embeddings: ArrayLike, extractor: str) -> np.ndarray:
-        check_not_forked()
         faces = as_embeddings(embeddings, self.model.width)
-        self.model.check_extractor(extractor)
+        check_extractor(self.model, extractor)
         if not len(faces):
             raise InputError("There are no embeddings.")
         self._screen.check_rows(faces)
@@ -246,10 +250,12 @@ class Gallery:
         """Checks a sample of the people to be enrolled for signs of another face model."""
         firsts = people.rows[people.starts]
         self._screen.check_directions(faces[firsts[:: len(firsts) // 2048 + 1]])
-        probes = self.model.probe(faces[firsts[:: -(-len(firsts) // (2 * OTHERS))]])
+        sample = faces[firsts[:: -(-len(firsts) // (2 * OTHERS))]]
         stored = self._store.latest(OTHERS) if database.exists(self._store.path) else []
-        references = np.vstack([self.model.negate(probes), self._unpacked(stored)])
-        self._screen.check_newcomers(nhd(probes[:, None], references))
+        references = np.vstack([self.model.reference(sample), self._unpacked(stored)])
+        scores = nhd(self.model.probe(sample)[:, None], references)
+        np.fill_diagonal(scores[:, : len(sample)], 1)  # each face against its own reference
+        self._screen.check_newcomers(scores)
 
     def _records(self, faces: np.ndarray, people: People) -> Iterator[dict[str, bytes]]:
         """Yields batches of packed templates by subject, computing the next one in a thread."""
@@ -267,14 +273,13 @@ class Gallery:
     def _unpacked(self, templates: list[bytes]) -> np.ndarray:
         return self.model.layout.unpack(self._stacked(templates))
 
-    def _search(self, probes: int) -> Callable[[np.ndarray, int], Found]:
-        if not self._cache and probes <= STREAMED_PROBES:
-            return functools.partial(search_file, self._store, self.model.layout)
-        if (loaded := self._loaded) is None or loaded.revision != self._store.revision():
+    def _load(self) -> list[Block]:
+        revision = self._store.revision()
+        if (loaded := self._loaded) is None or loaded[0] != revision:
             loaded = self._loaded = None  # free the old templates before reading the new ones
-            loaded = Loaded.read(self._store, self.model.layout)
+            loaded = revision, list(read_blocks(self._store, self.model.layout, whole=True))
             self._loaded = loaded if self._cache else None
-        return loaded.search
+        return loaded[1]
 
 
 def _names(subjects: ArrayLike, count: int) -> np.ndarray:

@@ -9,8 +9,8 @@ import functools
 import sqlite3
 from collections.abc import Sequence
 
+from nfr_jax.common.text import plain_subject
 from nfr_jax.gallery.database import Damage
-from nfr_jax.names import plain_subject
 
 FEW = 500  # up to this many names, single lookups are faster than reading all names
 INDEXED = "people INDEXED BY sqlite_autoindex_people_1"

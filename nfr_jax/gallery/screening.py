@@ -10,26 +10,27 @@ from typing import Self
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.core.vectors import unit
-from nfr_jax.errors import InputError
 from nfr_jax.gallery import thresholds
 from nfr_jax.model import profile
-from nfr_jax.model.negative import NegativeModel
+from nfr_jax.model.negative import NegativeModel, why_not
 
 OTHERS = 16  # how many enrolled people each face is compared with
-CROWD = 3  # how many people must look alike for a refusal, since two may be twins
+MIN_ALIKE = 3  # how many people must look alike for a refusal, since two may be twins
 # Two people are "alike" if their positive templates have a chance-corrected agreement of
-# CROWD_AGREEMENT / k, which is a correlation of about 0.65. Pairs of babies often pass a threshold
+# ALIKE_AGREEMENT / k, which is a correlation of about 0.65. Pairs of babies often pass a threshold
 # set on adults, but mostly stay below this.
-CROWD_AGREEMENT = 1.0
-CROWD_FMR = 0.02  # the score for "alike" is also at least the threshold for this FMR
+ALIKE_AGREEMENT = 1.0
+ALIKE_FMR = 0.02  # the score for "alike" is also at least the threshold for this FMR
+OTHER_NEGATION_FMR = 1e-6  # with another negation, it is the threshold for this FMR
 MAX_FILLED_WIDTH = 512
 FILLED_SHARE = 0.75  # new people must vary in this fraction of the training data's directions
 
 # For models of format 1, which have no profile. One is estimated from their arrays.
 OLD_LIMIT = 2.0  # the limit on distance from the mean, in the training faces' RMS distances
 OLD_OUTSIDE = 0.38  # the fraction of a row's squared distance allowed outside the model's axes
-OLD_CROWD_FMR = 1e-3  # a network's arrays give no profile, so a match at this FMR is "alike"
+OLD_ALIKE_FMR = 1e-3  # a network's arrays give no profile, so a match at this FMR is "alike"
 OLD_HELD_BACK = 40  # with fewer people, a direction may be empty by chance
 
 
@@ -54,13 +55,15 @@ class Screen:
     def of(cls, model: NegativeModel) -> Self:
         """Builds the checks from the model's profile, or else from its equaliser's arrays."""
         bins = model.layout.bins
-        alike = max(1 - (1 - CROWD_AGREEMENT / bins) / bins, _threshold(model, CROWD_FMR))
-        if model.profile:
-            filled = np.sum(np.sum(model.profile["axes"] ** 2, axis=0) > 0.5)
-            return cls(model.profile, int(filled), None, alike)
-        arrays = model.arrays
+        alike = max(1 - (1 - ALIKE_AGREEMENT / bins) / bins, _threshold(model, ALIKE_FMR))
+        if why_not(type(model), equation=4):  # which turned that agreement into a score
+            alike = _threshold(model, OTHER_NEGATION_FMR)
+        if model.extras.profile:
+            filled = np.sum(np.sum(model.extras.profile["axes"] ** 2, axis=0) > 0.5)
+            return cls(model.extras.profile, int(filled), None, alike)
+        arrays = model.params
         if not {"mean", "gate_axes", "kept_axes"} <= arrays.keys():
-            return cls({}, 0, None, min(alike, _threshold(model, OLD_CROWD_FMR)))
+            return cls({}, 0, None, min(alike, _threshold(model, OLD_ALIKE_FMR)))
         # An equaliser's axes whiten its training faces, so their covariance can be recovered.
         axes = np.unique(np.hstack([arrays["gate_axes"], arrays["kept_axes"]]), axis=1)
         span, scales, _ = np.linalg.svd(axes, full_matrices=False)
@@ -107,15 +110,15 @@ class Screen:
 
     def check_probes(self, scores: np.ndarray) -> None:
         """Refuses a probe that is alike with most people, given (probes, people) scores."""
-        if self._crowded(scores, CROWD).any():
+        if self._alike_with_most(scores, MIN_ALIKE).any():
             raise _refusal("This face matches most people in the gallery")
 
     def check_newcomers(self, scores: np.ndarray) -> None:
         """Refuses new people if most of them are alike with most others, new or enrolled."""
-        if self._crowded(scores, CROWD - 1).mean() > 0.5:
+        if self._alike_with_most(scores, MIN_ALIKE - 1).mean() > 0.5:
             raise _refusal("These people all match each other")
 
-    def _crowded(self, scores: np.ndarray, least: int) -> np.ndarray:
+    def _alike_with_most(self, scores: np.ndarray, least: int) -> np.ndarray:
         other = scores < 1  # the very same photo says nothing about the face model
         alike = np.sum(other & (scores >= self.alike), axis=1)
         return (alike >= least) & (2 * alike > other.sum(1))

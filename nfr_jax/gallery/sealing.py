@@ -80,10 +80,13 @@ class ModelKey:
     @classmethod
     def of(cls, model: "Model") -> Self:
         """Hashes the model's arrays too, since a format 1 gallery reveals their fingerprint."""
-        secret = hmac.new((model.fingerprint + model.secret).encode(), digestmod="sha256")
-        for _, array in sorted(model.arrays.items()):
+        from nfr_jax.model.model_file import fingerprint, flattened
+
+        mark, own = fingerprint(model), model.extras.secret
+        secret = hmac.new((mark + own).encode(), digestmod="sha256")
+        for _, array in sorted(flattened(model.params).items()):
             secret.update(array.tobytes())
-        return cls(secret.digest(), "" if model.secret else model.fingerprint)
+        return cls(secret.digest(), "" if own else mark)
 
     def new_seal(self) -> Seal:
         """A new gallery key, with a random salt."""

@@ -1,64 +1,43 @@
-"""Searches a gallery, either loaded into memory or streamed from its file."""
+"""Searches a gallery in blocks: one that is kept in memory, or many that stream from its file."""
 
-import dataclasses
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Self
+import operator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from nfr_jax.gallery.store import SCANNED_PEOPLE, Batch, Store
+from nfr_jax.gallery.store import SCANNED_PEOPLE, Store
 from nfr_jax.matching.index import PackedIndex, best_first
 from nfr_jax.matching.packing import Layout
 
 BLOCK_BYTES = 1 << 24
 
-# (all enrolled names, each probe's best scores, those scores' indices into the names)
-Found = tuple[list[str], np.ndarray, np.ndarray]
+Block = tuple[list[str], PackedIndex]  # some people's names, and their templates
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Loaded:
-    """All templates of one revision of the gallery, held in memory."""
-
-    revision: str
-    subjects: list[str]
-    index: PackedIndex
-
-    @classmethod
-    def read(cls, store: Store, layout: Layout) -> Self:
-        """Reads the whole file."""
-        subjects: list[str] = []
-        with store.scan() as (revision, count, batches):
-            packed = _filled(layout.empty(count), batches, subjects)
-        return cls(revision, subjects, PackedIndex(layout, packed))
-
-    def search(self, probes: np.ndarray, top: int) -> Found:
-        """Each probe's `top` people, best first."""
-        return self.subjects, *self.index.search(probes, top)
+def read_blocks(store: Store, layout: Layout, whole: bool) -> Iterator[Block]:
+    """Everybody in the file. Unless they are read `whole`, each block overwrites the last."""
+    with store.scan() as (count, batches):
+        size = count if whole else BLOCK_BYTES // math.prod(layout.shape)
+        size = size // SCANNED_PEOPLE + 1  # in batches
+        packed = layout.empty(size * SCANNED_PEOPLE)
+        for _ in range(count // len(packed) + 1):
+            room, start, subjects = packed.reshape(-1).data, 0, list[str]()
+            for names, templates in itertools.islice(batches, size):
+                joined = b"".join(templates)
+                room[start : (start := start + len(joined))] = joined
+                subjects += names
+            yield subjects, PackedIndex(layout, packed[: len(subjects)])
+        next(batches, None)  # the scan ends with a check of the file
 
 
-def search_file(store: Store, layout: Layout, probes: np.ndarray, top: int) -> Found:
-    """Like `Loaded.search`, but reads the file block by block, which is faster for one search."""
-    size = BLOCK_BYTES // (SCANNED_PEOPLE * math.prod(layout.shape))  # in batches
-    block, subjects = layout.empty(size * SCANNED_PEOPLE), list[str]()
-    scores, positions = PackedIndex(layout, block[:0]).search(probes, top)
-    with store.scan() as (_, _, batches):
-        while len(packed := _filled(block, itertools.islice(batches, size), subjects)):
-            found, places = PackedIndex(layout, packed).search(probes, top)
-            places += len(subjects) - len(packed)
-            scores, positions = best_first(
-                np.hstack([scores, found]), np.hstack([positions, places]), top
-            )
-    return subjects, scores, positions
-
-
-def _filled(packed: np.ndarray, batches: Iterator[Batch], subjects: list[str]) -> np.ndarray:
-    """Copies the batches into `packed` and returns the filled part. Also extends `subjects`."""
-    room, start, before = packed.reshape(-1).data, 0, len(subjects)
-    for names, templates in batches:
-        joined = b"".join(templates)
-        room[start : (start := start + len(joined))] = joined
-        subjects += names
-    return packed[: len(subjects) - before]
+def search(blocks: Iterable[Block], probes: np.ndarray, top: int) -> tuple:
+    """All the names, each probe's `top` scores, and those scores' indices into the names."""
+    subjects, found = list[str](), []
+    for names, index in blocks:
+        scores, places = index.search(probes, top)
+        found.append((scores, places + len(subjects)))
+        subjects = operator.iadd(subjects, names) if subjects else names  # no long copy
+    scores, places = map(np.hstack, zip(*found, strict=True))
+    return subjects, *best_first(scores, places, top)

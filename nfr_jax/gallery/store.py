@@ -15,8 +15,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from nfr_jax.atomic import atomic_path, check_output
-from nfr_jax.errors import InputError
+from nfr_jax.common.atomic import atomic_path, check_output
+from nfr_jax.common.errors import InputError
 from nfr_jax.gallery import database
 from nfr_jax.gallery.database import Damage
 from nfr_jax.gallery.roster import DISAGREE, Roster
@@ -90,8 +90,8 @@ class Store:
             return database.revision(file.db)
 
     @contextlib.contextmanager
-    def scan(self) -> Iterator[tuple[str, int, Iterator[Batch]]]:
-        """The revision, the number of people, and everybody in batches of `SCANNED_PEOPLE`."""
+    def scan(self) -> Iterator[tuple[int, Iterator[Batch]]]:
+        """The number of people, and everybody in batches of `SCANNED_PEOPLE`."""
         with self._transaction() as file:
             count = file.roster.count()
 
@@ -105,7 +105,7 @@ class Store:
                 if rows or len(seen) != count:
                     raise Damage(DISAGREE)
 
-            yield database.revision(file.db), count, batches()
+            yield count, batches()
 
     def put(
         self,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nfr_jax import metrics
-from nfr_jax.errors import InputError
+from nfr_jax.common.errors import InputError
 from nfr_jax.metrics import Scores
 
 # Photos of the same two people get similar scores, so sample sizes count pairs of people.

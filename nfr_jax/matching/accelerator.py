@@ -14,23 +14,17 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
+from nfr_jax.common.batching import padded, padded_count
+from nfr_jax.common.parallel import spans
+from nfr_jax.core.templates import share_of
 from nfr_jax.matching import product
 from nfr_jax.matching.packing import Layout
-from nfr_jax.parallel import spans
 
 PROBE_BLOCK = 8192
 TILE_COLUMNS = 1 << 27  # int8 entries of one-hot references per device
+MAX_TILE = 1 << 16  # references per device
 LANES = 256  # copies of the histogram, so that atomic adds seldom collide
 PADDING = -1  # the subject number of a padded row
-
-
-def _bucket(size: int) -> int:
-    return max(16, 1 << (size - 1).bit_length())
-
-
-def _padded(rows: np.ndarray, count: int, fill: int = 0) -> np.ndarray:
-    widths = [(0, count - len(rows))] + [(0, 0)] * (rows.ndim - 1)
-    return np.pad(rows, widths, constant_values=fill)
 
 
 def _distances(layout: Layout, widened: Any, packed: jax.Array) -> jax.Array:
@@ -83,29 +77,29 @@ class AcceleratorMatcher:
     def __init__(self, layout: Layout, packed: np.ndarray) -> None:
         self.layout, self.count = layout, len(packed)
         self.mesh = Mesh(np.array(jax.local_devices()), ("references",))
-        most = min(_bucket(TILE_COLUMNS // (layout.length * (layout.bins - 1))), 1 << 16)
-        self.tile = min(most, _bucket(-(-self.count // self.mesh.size))) * self.mesh.size
+        most = min(TILE_COLUMNS // (layout.length * (layout.bins - 1)), MAX_TILE)
+        each = min(most, -(-self.count // self.mesh.size))
+        self.tile = padded_count(each, MAX_TILE) * self.mesh.size
         self.tiles = self._place(packed, 0)
         self.positions = self._place(np.arange(self.count, dtype=np.int32), PADDING)
 
-    def scores(self, probes: np.ndarray) -> np.ndarray:
-        """NHD of every pair."""
-        out = np.empty((len(probes), self.count), np.float32)
+    def scores(self, probes: np.ndarray, out: np.ndarray) -> None:
+        """Writes the NHD of every pair to `out`."""
         for rows, results in self._run(_kernel(self.mesh, self.layout, _all), probes):
             for columns, found in zip(spans(self.count, self.tile), results, strict=True):
                 target = out[rows, columns]
                 target[:] = np.asarray(found)[: target.shape[0], : target.shape[1]]
-        return np.divide(out, self.layout.length, out=out)
+        out /= self.layout.length
 
     def candidates(self, probes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and positions of a superset of each probe's best `top` references."""
+        """NHD and positions of a superset of each probe's best `top` references."""
         kernel = _kernel(self.mesh, self.layout, _best, top)
         parts = [
             np.hstack(jax.device_get(list(results)))[: rows.stop - rows.start]
             for rows, results in self._run(kernel, probes)
         ]
         found = np.vstack(parts).astype(np.int64)
-        return found[..., 0], found[..., 1]
+        return share_of(found[..., 0], self.layout.length), found[..., 1]
 
     def histograms(self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray) -> np.ndarray:
         """(2, L + 1) counts of each distance, for genuine and impostor pairs.
@@ -120,7 +114,7 @@ class AcceleratorMatcher:
 
     def _place(self, rows: np.ndarray, fill: int) -> list[jax.Array]:
         sharding = NamedSharding(self.mesh, Spec("references"))
-        tiles = (_padded(rows[span], self.tile, fill) for span in spans(len(rows), self.tile))
+        tiles = (padded(rows[span], self.tile, fill) for span in spans(len(rows), self.tile))
         return [jax.device_put(tile, sharding) for tile in tiles]
 
     def _run(
@@ -133,8 +127,8 @@ class AcceleratorMatcher:
         """For each block of probes, the kernel's result on each tile."""
         own = np.zeros(len(probes), np.int32) if own is None else own
         for rows in spans(len(probes), PROBE_BLOCK):
-            count = _bucket(rows.stop - rows.start)
-            padded = _padded(probes[rows], count), _padded(own[rows], count, PADDING)
-            block, numbers = jax.device_put(padded, NamedSharding(self.mesh, Spec()))
+            count = padded_count(rows.stop - rows.start, PROBE_BLOCK)
+            sides = padded(probes[rows], count), padded(own[rows], count, PADDING)
+            block, numbers = jax.device_put(sides, NamedSharding(self.mesh, Spec()))
             compare = functools.partial(kernel, product.widen(block, self.layout.bins), numbers)
             yield rows, map(compare, self.tiles, stored or self.positions)

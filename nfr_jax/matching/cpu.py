@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from nfr_jax.common.parallel import cores, spans, thread_map
+from nfr_jax.core.templates import share_of
 from nfr_jax.matching import popcount
 from nfr_jax.matching.packing import Layout
-from nfr_jax.parallel import cores, spans, thread_map
 
 PROBE_BLOCK = 256
 BLOCK_PAIRS = 1 << 18
@@ -21,9 +22,8 @@ class CpuMatcher:
     def __init__(self, layout: Layout, packed: np.ndarray) -> None:
         self.layout, self.packed = layout, packed
 
-    def scores(self, probes: np.ndarray) -> np.ndarray:
-        """NHD of every pair."""
-        out = np.empty((len(probes), len(self.packed)), np.float32)
+    def scores(self, probes: np.ndarray, out: np.ndarray) -> None:
+        """Writes the NHD of every pair to `out`."""
 
         def fill(blocks: Blocks) -> None:
             for rows, columns, found in blocks:
@@ -32,10 +32,9 @@ class CpuMatcher:
                 np.divide(found, self.layout.length, out=target, dtype=np.float32)
 
         self._each_share(fill, self.layout.pack(probes))
-        return out
 
     def candidates(self, probes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and positions of a superset of each probe's best `top` references."""
+        """NHD and positions of a superset of each probe's best `top` references."""
 
         def select(blocks: Blocks) -> np.ndarray:
             heaps = np.full((len(probes), top), -1, np.int64)
@@ -44,7 +43,8 @@ class CpuMatcher:
             return heaps
 
         keys = np.hstack(self._each_share(select, self.layout.pack(probes)))
-        return keys >> popcount.POSITION_BITS, ~keys & popcount.LAST_POSITION
+        scores = share_of(keys >> popcount.POSITION_BITS, self.layout.length)
+        return scores, ~keys & popcount.LAST_POSITION
 
     def histograms(self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray) -> np.ndarray:
         """(2, L + 1) counts of each distance, for genuine and impostor pairs.

@@ -1,28 +1,18 @@
 """Indexes: references that are prepared once, so that many searches are fast."""
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.core.templates import share_of
-from nfr_jax.errors import InputError
+from nfr_jax.common.batching import by_tiles
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.parallel import spans
 from nfr_jax.matching.packing import Layout
-from nfr_jax.parallel import spans
 
 MAX_SCORES = 1 << 32  # 16 GiB of float32
-
-
-def check_pairs(probes: int, references: int) -> None:
-    """Refuses a result too large to hold."""
-    if probes * references > MAX_SCORES:
-        raise InputError(
-            f"{probes:,} by {references:,} scores are more than the limit of {MAX_SCORES:,}. "
-            "Use index.search or index.histograms, which stream."
-        )
 
 
 def best_first(values: np.ndarray, positions: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
@@ -31,54 +21,49 @@ def best_first(values: np.ndarray, positions: np.ndarray, top: int) -> tuple[np.
     return values[best], positions[best]
 
 
-def _clipped(top: int, probes: int, references: int) -> int:
-    if not isinstance(top, int | np.integer) or top < 1:
-        raise InputError(f"top must be a whole number of 1 or more, not {top!r}.")
-    check_pairs(probes, min(int(top), references))
-    return min(int(top), references)
+class Index:
+    """Exact search among `count` references. `check` validates probes for the `matcher`."""
 
-
-def _matcher(layout: Layout, packed: np.ndarray) -> Any:
-    # Imported late: a GPU run needs no Numba, and enrolment needs no matcher.
-    if jax.default_backend() == "cpu":
-        from nfr_jax.matching.cpu import CpuMatcher
-
-        return CpuMatcher(layout, packed)
-    from nfr_jax.matching.accelerator import AcceleratorMatcher
-
-    return AcceleratorMatcher(layout, packed)
-
-
-class PackedIndex:
-    """Exact NHD against bit-packed templates, on the best kernel for JAX's device."""
-
-    def __init__(self, layout: Layout, packed: np.ndarray) -> None:
-        # The CPU kernel reads by address, so shape and type must be exactly right.
-        if packed.shape[1:] != layout.shape or packed.dtype != np.uint8:
-            raise InputError(f"Packed templates must be uint8 of shape (n, *{layout.shape}).")
-        self.layout, self._count = layout, len(packed)
-        self._matcher = _matcher(layout, np.ascontiguousarray(packed))
+    def __init__(self, matcher: Any, count: int, check: Callable) -> None:
+        self._matcher, self._count, self._check = matcher, count, check
 
     def __len__(self) -> int:
         return self._count
 
     def scores(self, probes: ArrayLike) -> np.ndarray:
-        """The NHD of every pair, as (n_probes, n_references) float32."""
-        rows = self.layout.check(probes)
-        check_pairs(len(rows), len(self))
-        if not len(rows) * len(self):
-            return np.empty((len(rows), len(self)), np.float32)
-        return self._matcher.scores(rows)
+        """The score of every pair, as (n_probes, n_references) float32."""
+        rows = self._check(probes)
+        out = _empty(len(rows), len(self), np.float32)
+        if out.size:
+            self._matcher.scores(rows, out)
+        return out
 
     def search(self, probes: ArrayLike, top: int = 10) -> tuple[np.ndarray, np.ndarray]:
         """Scores and positions of each probe's `top` references (all, if fewer), best first."""
-        rows = self.layout.check(probes)
-        top = _clipped(top, len(rows), len(self))
-        found, positions = np.empty((2, len(rows), top), np.int64)
+        if not isinstance(top, int | np.integer) or top < 1:
+            raise InputError(f"top must be a whole number of 1 or more, not {top!r}.")
+        rows, top = self._check(probes), min(int(top), len(self))
+        scores, positions = (_empty(len(rows), top, kind) for kind in (np.float32, np.int64))
         for span in spans(len(rows) if top else 0, 1 << 14):
-            candidates = self._matcher.candidates(rows[span], top)
-            found[span], positions[span] = best_first(candidates[0], candidates[1], top)
-        return share_of(found, self.layout.length), positions
+            found, places = self._matcher.candidates(rows[span], top)
+            scores[span], positions[span] = best_first(found, places, top)
+        return scores, positions
+
+
+class PackedIndex(Index):
+    """Equation 1 against bit-packed templates, on the best kernel for JAX's device."""
+
+    def __init__(self, layout: Layout, packed: np.ndarray) -> None:
+        # The CPU kernel reads by address, so shape and type must be exactly right.
+        if packed.shape[1:] != layout.shape or packed.dtype != np.uint8:
+            raise InputError(f"Packed templates must be uint8 of shape (n, *{layout.shape}).")
+        super().__init__(_matcher(layout, np.ascontiguousarray(packed)), len(packed), layout.check)
+        self.layout = layout
+
+    @classmethod
+    def of(cls, layout: Layout, templates: ArrayLike) -> Self:
+        """An index of templates that are not packed yet."""
+        return cls(layout, layout.pack(layout.check(templates)))
 
     def histograms(
         self, probes: ArrayLike, probe_subjects: ArrayLike, reference_subjects: ArrayLike
@@ -99,29 +84,44 @@ class PackedIndex:
         return self._matcher.histograms(rows, numbers.astype(np.int32), theirs.astype(np.int32))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class ScanIndex:
-    """Exact search for any method, through its own `scores`."""
+class ScanMatcher:
+    """Compares probes with references through any method's own `compare`."""
 
-    compare: Callable[[ArrayLike, ArrayLike], np.ndarray]
-    references: np.ndarray
+    def __init__(self, compare: Callable, references: np.ndarray) -> None:
+        self.compare, self.references = compare, references
 
-    def __len__(self) -> int:
-        return len(self.references)
+    def scores(self, probes: np.ndarray, out: np.ndarray) -> None:
+        """Writes the score of every pair to `out`."""
+        for rows in spans(len(probes), 4096):
+            out[rows] = by_tiles(self.compare, probes[rows], self.references)
 
-    def search(self, probes: ArrayLike, top: int = 10) -> tuple[np.ndarray, np.ndarray]:
-        """Scores and positions of each probe's `top` references (all, if fewer), best first."""
-        rows = np.atleast_2d(np.asarray(probes))
-        top = _clipped(top, len(rows), len(self))
-        scores = np.full((len(rows), top), -np.inf, np.float32)
-        positions = np.zeros((len(rows), top), np.int64)
-        for span in spans(len(rows), 512):
-            for columns in spans(len(self), 1 << 15):
-                block = self.compare(rows[span], self.references[columns])
-                values, places = jax.device_get(jax.lax.top_k(block, min(top, block.shape[1])))
-                scores[span], positions[span] = best_first(
-                    np.hstack([scores[span], values]),
-                    np.hstack([positions[span], places + columns.start]),
-                    top,
-                )
-        return scores, positions
+    def candidates(self, probes: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
+        """Scores and positions of each probe's best `top` references."""
+        best = np.empty((len(probes), 0), np.float32), np.empty((len(probes), 0), int)
+        for columns in spans(len(self.references), (1 << 24) // len(probes)):
+            block = by_tiles(self.compare, probes, self.references[columns])
+            found, places = jax.device_get(jax.lax.top_k(block, min(top, block.shape[1])))
+            best = best_first(
+                np.hstack([best[0], found]), np.hstack([best[1], places + columns.start]), top
+            )  # type: ignore[assignment]
+        return best
+
+
+def _matcher(layout: Layout, packed: np.ndarray) -> Any:
+    # Imported late: a GPU run needs no Numba, and enrolment needs no matcher.
+    if jax.default_backend() == "cpu":
+        from nfr_jax.matching.cpu import CpuMatcher
+
+        return CpuMatcher(layout, packed)
+    from nfr_jax.matching.accelerator import AcceleratorMatcher
+
+    return AcceleratorMatcher(layout, packed)
+
+
+def _empty(probes: int, references: int, kind: type) -> np.ndarray:
+    if probes * references > MAX_SCORES:
+        raise InputError(
+            f"{probes:,} by {references:,} scores are more than the limit of {MAX_SCORES:,}. "
+            "Use index.search or index.histograms, which stream."
+        )
+    return np.empty((probes, references), kind)

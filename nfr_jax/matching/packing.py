@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.errors import InputError
-from nfr_jax.parallel import spans, thread_map
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.parallel import spans, thread_map
 
 VECTOR_BYTES = 64  # planes are padded and aligned to one 512-bit vector
 BATCH_SYMBOLS = 1 << 20  # symbols handled at once, which stay in cache

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.continuous import as_numbers
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
 
 
 def labelled(data: Dataset) -> Iterator[tuple[np.ndarray, np.ndarray]]:

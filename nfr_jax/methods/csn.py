@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
 from nfr_jax.methods._noise import NoiseModel
 from nfr_jax.model.base import Params
 from nfr_jax.model.randomness import Key, normal, substream, uniform

@@ -6,13 +6,13 @@ It repeatedly drops the features that a random forest finds most useful for pred
 import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.parallel import cores
 from nfr_jax.core.templates import Array
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
 from nfr_jax.methods._labels import labelled
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.randomness import Key
-from nfr_jax.parallel import cores
 
 TREES = 30  # as in the authors' example
 
@@ -38,7 +38,7 @@ class Ive(Model):
         """
         from sklearn.ensemble import RandomForestClassifier
 
-        width = data.embeddings.shape[1]
+        width = data.width
         drop = int(share * width) if drop is None else drop
         if not 0 <= drop < width or step < 1:
             raise InputError(f"ive drops 0 to {width - 1} features, not {drop}, in steps from 1.")

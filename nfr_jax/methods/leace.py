@@ -36,8 +36,8 @@ class Leace(Model):
         for rows, classes in labelled(data):
             hot = np.eye(classes.max() + 1)[classes]
             crosses.append(x[rows].T @ (hot - hot.mean(0)) / len(rows))
-        telling = whiten.T @ np.hstack(crosses)
-        erased = whiten @ telling @ np.linalg.pinv(telling, rtol=1e-8) @ np.linalg.pinv(whiten)
+        revealing = whiten.T @ np.hstack(crosses)
+        erased = whiten @ revealing @ np.linalg.pinv(revealing, rtol=1e-8) @ np.linalg.pinv(whiten)
         return {"mean": x.mean(0), "erased": erased}
 
     def transform(self, embeddings: Array, key: Key) -> Array:

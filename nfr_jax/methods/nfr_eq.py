@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.enlargement.equaliser import equalise, equalised_width, fit_equaliser
+from nfr_jax.enlargement.equaliser.fit import equalise, fit_equaliser
 from nfr_jax.enlargement.rotations import stacked_rotations
 from nfr_jax.model.base import Params
 from nfr_jax.model.negative import NegativeModel
@@ -34,7 +34,7 @@ class NfrEq(NegativeModel):
         A lower `rank` leaks less and recognises worse. With None it is chosen from the data.
         """
         params = fit_equaliser(rng, data.embeddings, data.subjects, rank=rank, strict=cls.strict)
-        params["rotations"] = stacked_rotations(rng, equalised_width(params), length)
+        params["rotations"] = stacked_rotations(rng, params["part_maps"].shape[-1], length)
         return cls.with_edges(params, data, bins, length)
 
     @staticmethod

@@ -6,15 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from nfr_jax.data.dataset import Dataset
+from nfr_jax.common.errors import InputError
+from nfr_jax.data.dataset import Dataset, check_one_face_model
 from nfr_jax.enlargement.population import Population, looks_like
 from nfr_jax.enlargement.rotations import stacked_rotations
-from nfr_jax.errors import InputError
 from nfr_jax.model.base import Params
 from nfr_jax.model.negative import NegativeModel
-
-PRIVACY_RANGE = (0.5, 4.0)
-MAX_STEPS = 20_000
+from nfr_jax.model.options import check_ranges
 
 
 class NfrLearned(NegativeModel):
@@ -32,18 +30,42 @@ class NfrLearned(NegativeModel):
         bins: int = 3,
         length: int = 8192,
         privacy: float = 1.0,
+        rank: int | None = None,
+        margin: float | None = None,
+        leak_weight: float | None = None,
+        gate_units: int = 128,
         steps: int = 1500,
     ) -> Params:
         """Trains the equaliser, then draws the random rotations that enlarge its output.
 
-        A higher `privacy` hides more and recognises worse. The attribute labels of `data` are not
-        used.
+        The attribute labels of `data` are not used. An option that is None is chosen for you.
+
+        Args:
+            privacy: higher hides more and recognises worse. It sets `rank` and `leak_weight`.
+            rank: how many values the equaliser outputs. Fewer leak less.
+            margin: the genuine score to aim at, in standard deviations of the impostor score.
+            leak_weight: the weight of the leak in the loss, beside 1 for recognition.
+            gate_units: the size of the classifier that guesses a face's group.
         """
         from nfr_jax.enlargement.learned.fit import fit_learned  # loads Optax and SciPy
 
-        _check_face_model(data, population)
+        check_one_face_model("Your people and the population", data, population)
+        if not (data.extractor and population.extractor or looks_like(population, data.embeddings)):
+            raise InputError(
+                "These embeddings are distributed quite unlike the population. Give one that was "
+                "embedded by the same face model as your people.",
+                "wrong_face_model",
+            )
         params = fit_learned(
-            rng, data.embeddings, data.subjects, population, privacy=privacy, steps=steps
+            rng,
+            data,
+            population,
+            privacy=privacy,
+            rank=rank,
+            margin=margin,
+            leak_weight=leak_weight,
+            gate_units=gate_units,
+            steps=steps,
         )
         params["rotations"] = stacked_rotations(rng, len(params["output_mean"]), length)
         return cls.with_edges(params, data, bins, length)
@@ -53,39 +75,21 @@ class NfrLearned(NegativeModel):
         """Adds bin edges from the equaliser's training, since `data` may have too few people."""
         from nfr_jax.enlargement.learned.fit import output_edges
 
+        if cls.enlarge is not NfrLearned.enlarge:  # those edges hold for this enlargement alone
+            return super().with_edges(params, data, bins, length)
         return {**params, "edges": output_edges(params, bins)}
 
     @classmethod
     def check_options(cls, options: Mapping[str, Any]) -> None:
         super().check_options(options)
-        low, high = PRIVACY_RANGE
-        if not low <= options["privacy"] <= high:
-            raise InputError(f"privacy must be from {low:g} to {high:g}, not {options['privacy']}.")
-        if not 1 <= options["steps"] <= MAX_STEPS:
-            raise InputError(f"steps must be from 1 to {MAX_STEPS:,}, not {options['steps']}.")
+        check_ranges(options, privacy=(0.5, 4), rank=(2, 256), margin=(1, 20), steps=(1, 20_000))
+        check_ranges(options, leak_weight=(0, 100), gate_units=(1, 4096))
 
     @staticmethod
     def enlarge(params: Params, embeddings: jax.Array) -> jax.Array:
         from nfr_jax.enlargement.learned.modules import equalise_learned  # loads Flax
 
         return equalise_learned(params, embeddings) @ params["rotations"]
-
-
-def _check_face_model(data: Dataset, population: Population) -> None:
-    width = data.embeddings.shape[1]
-    if width != population.width:
-        cause = f"its embeddings have {population.width} values, and these have {width}"
-    elif len({data.extractor, population.extractor} - {""}) > 1:
-        cause = f"its extractor is {population.extractor!r}, and theirs is {data.extractor!r}"
-    elif not (data.extractor and population.extractor or looks_like(population, data.embeddings)):
-        cause = "these embeddings are distributed quite unlike it"
-    else:
-        return
-    raise InputError(
-        f"The population is of another face model: {cause}. Give a population that was embedded "
-        "by the same face model as your people.",
-        "wrong_face_model",
-    )
 
 
 METHOD = NfrLearned

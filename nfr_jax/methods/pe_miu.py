@@ -10,14 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.common.batching import tracing
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.parallel import spans, thread_map
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
-from nfr_jax.model import host
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.randomness import Key, uniform
-from nfr_jax.parallel import spans, thread_map
 
 PROBES = 8  # compared at a time on the host, since each pair needs a matrix of costs
 
@@ -40,7 +40,7 @@ def _costs(first: Array, second: Array, size: int) -> tuple[jax.Array, jax.Array
 
 def _assign(costs: Array) -> Array:
     """For each (blocks, blocks) cost matrix, each row's column in the cheapest assignment."""
-    if host.tracing():
+    if tracing():
         from optax.assignment import hungarian_algorithm
 
         solve = jnp.vectorize(hungarian_algorithm, signature="(n,n)->(n),(n)")
@@ -70,7 +70,7 @@ def _total(products: Array, order: Array) -> jax.Array:
 class PeMiu(Model):
     @classmethod
     def train(cls, rng: np.random.Generator, data: Dataset, *, block: int = 16) -> Params:
-        width = data.embeddings.shape[1]
+        width = data.width
         if not 1 <= block < width or width % block:
             raise InputError(f"block={block} must cut the width {width} into equal blocks.")
         return {}
@@ -85,7 +85,7 @@ class PeMiu(Model):
             costs, products = _costs(probes[rows, None], references, self.options["block"])
             return _total(products, _assign(costs))
 
-        if host.tracing():
+        if tracing():
             return scores(slice(None))
         return np.vstack(thread_map(scores, spans(len(probes), PROBES)))
 

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
 from nfr_jax.methods._labels import labelled
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.randomness import Key
@@ -36,7 +36,7 @@ def _perceptron(rng: np.random.Generator, *sizes: int) -> list[dict[str, np.ndar
 def _apply(layers: Any, units: jax.Array) -> jax.Array:
     from flax import nnx  # slow to import, and a study loads every method
 
-    from nfr_jax.enlargement.network import dense
+    from nfr_jax.enlargement.network.modules import dense
 
     first, second = (dense(**layer) for layer in layers)
     return nnx.Sequential(first, nnx.relu, second)(units)
@@ -110,7 +110,7 @@ class PfrNet(Model):
         `weight` scales the loss that matches the moments. `dropped` is the width of the dropped
         part.
         """
-        width = data.embeddings.shape[1]
+        width = data.width
         if not (0 < dropped < width and 0 <= weight < np.inf and 1 <= steps <= 100_000):
             raise InputError(
                 f"pfrnet needs dropped from 1 to {width - 1}, a weight of 0 or more, "

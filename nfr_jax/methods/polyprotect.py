@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
 from nfr_jax.model.base import Params
 from nfr_jax.model.personal import PersonalModel
 from nfr_jax.model.randomness import Key, substream, uniform
@@ -60,7 +60,7 @@ class PolyProtect(PersonalModel):
 
         `overlap` is the number of values that neighbouring runs share.
         """
-        if not 0 <= overlap < RUN or data.embeddings.shape[1] < RUN:
+        if not 0 <= overlap < RUN or data.width < RUN:
             raise InputError(f"overlap must be from 0 to {RUN - 1}, and the width at least {RUN}.")
         faces = unit(data.embeddings)
         covariance = np.cov(faces, rowvar=False, bias=True) + 1e-8 * np.eye(faces.shape[1])

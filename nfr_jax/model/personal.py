@@ -22,8 +22,6 @@ class PersonalModel(Model):
     plain embedding, which `compare` encodes with the claimed person's secret.
     """
 
-    personal = True
-
     def new_secrets(self, count: int, key: Key) -> Array:
         """Draws `count` secrets, one per row, with the functions in `randomness.py`.
 
@@ -48,6 +46,7 @@ class PersonalModel(Model):
         return _under_claimed_secrets(self, probes, *self.split(references))
 
     def without_secrets(self) -> Model:
+        """This model as used by somebody who does not know any person's own secret."""
         return _SecretsKept(self.method, {}, self.width, {}, whole=self)
 
 

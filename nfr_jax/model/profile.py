@@ -5,12 +5,15 @@ the methods with negative templates.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.parallel import spans, thread_map
 from nfr_jax.core.vectors import unit
+from nfr_jax.data.dataset import as_embeddings
 from nfr_jax.data.people import photo_numbers
-from nfr_jax.parallel import spans, thread_map
 
 Profile = Mapping[str, np.ndarray]
 
@@ -26,18 +29,15 @@ FLOOR = 0.01  # of the mean variance, added in every direction
 LIMIT_MEDIANS, LIMIT_TAILS = 1.9, 1.25
 
 
-def describe(embeddings: np.ndarray, subjects: np.ndarray | None = None) -> dict[str, np.ndarray]:
+def describe(embeddings: np.ndarray, subjects: np.ndarray) -> dict[str, np.ndarray]:
     """The profile of some faces, or nothing for fewer than ten people.
-
-    Pass `subjects`: without them each row counts as a person, which makes the limit too tight
-    where there are few people.
 
     Returns:
         `mean`, `axes` and `floor`, which `distances` reads; `limit`, the distance past which a
         row is of another face model; and `spread`, the standard deviation of the cosine between
         two people once the mean is taken off.
     """
-    rows, people = _sample(embeddings, subjects)
+    rows, people = sample(embeddings, subjects)
     if people.max(initial=0) + 1 < MIN_PEOPLE or not np.ptp(rows, axis=0).any():
         return {}
     folds = people * FOLDS // (people.max() + 1)
@@ -86,12 +86,28 @@ def _gaussian(rows: np.ndarray) -> dict[str, np.ndarray]:
     return {"mean": mean, "axes": axes * weights, "floor": floor}
 
 
-def _sample(embeddings: np.ndarray, subjects: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def sample(embeddings: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A bounded number of unit rows, and their people numbered from zero."""
-    count, width = embeddings.shape
-    names = np.arange(count) if subjects is None else np.asarray(subjects)
-    order = np.argsort(names, kind="stable")
-    order = order[photo_numbers(names[order]) < PHOTOS]
+    width = embeddings.shape[1]
+    order = np.argsort(subjects, kind="stable")
+    order = order[photo_numbers(subjects[order]) < PHOTOS]
     order = order[:: len(order) // min(MAX_ROWS, MAX_VALUES // width) + 1]
     rows = unit(np.asarray(embeddings[order], np.float64))
-    return rows, np.unique(names[order], return_inverse=True)[1]
+    return rows, np.unique(subjects[order], return_inverse=True)[1]
+
+
+def check_face_model(model: Any, embeddings: np.ndarray, extractor: str) -> None:
+    """Refuses embeddings that mostly come from another face model than the one `model` knows."""
+    check_extractor(model, extractor)
+    profile, faces = model.extras.profile, as_embeddings(embeddings[:MAX_ROWS], model.width)
+    if profile and is_foreign(profile, faces).mean() > 0.5:
+        raise InputError("These are not embeddings of the model's face model.", "wrong_face_model")
+
+
+def check_extractor(model: Any, extractor: str) -> None:
+    """Refuses embeddings of another face model, where both are known by name."""
+    if extractor and model.extractor not in ("", extractor):
+        raise InputError(
+            f"The input's extractor is {extractor!r}, the model's {model.extractor!r}.",
+            "wrong_face_model",
+        )

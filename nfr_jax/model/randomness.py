@@ -16,13 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtri
 
+from nfr_jax.common import batching
+from nfr_jax.common.errors import InputError
 from nfr_jax.core.templates import Array, digits, keyed_draws
-from nfr_jax.errors import InputError
-from nfr_jax.model import host
 
 Key = jax.Array | None
-
-KEYED_ROWS = 64  # rows per untraced draw, so that only one shape is compiled
 
 
 def check_key(key: Key) -> None:
@@ -70,11 +68,11 @@ def _from_words(convert: Callable, key: Key, count: int, width: int) -> Array:
         words = np.frombuffer(_system_bytes(4 * count * width), np.uint32).reshape(count, width)
     else:
         words = _keyed(key, slice(0, count), _words, width)
-    return convert(words) if host.tracing() else host.by_rows(convert, words)
+    return convert(words) if batching.tracing() else batching.by_rows(convert, words, 4096)
 
 
 def _system_bytes(count: int) -> bytes:
-    if host.tracing():  # the bytes would be compiled in, and every call would use the same ones
+    if batching.tracing():  # the bytes would be compiled in, and every call would use the same ones
         raise InputError("Under jit, vmap or grad, random templates need a key: pass one.")
     return os.urandom(count)
 
@@ -106,9 +104,6 @@ def _rows(key: jax.Array, first: int, count: int, draw: Callable, settings: tupl
 
 def _keyed(key: jax.Array, rows: slice, draw: Callable, *settings: int) -> Array:
     count = rows.stop - rows.start
-    if host.tracing():
+    if batching.tracing():
         return _rows(key, rows.start, count, draw, settings)
-    starts = range(rows.start, max(rows.stop, rows.start + 1), KEYED_ROWS)
-    return np.concatenate([_rows(key, first, KEYED_ROWS, draw, settings) for first in starts])[
-        :count
-    ]
+    return batching.by_rows(lambda n: _rows(key, n[0], len(n), draw, settings), np.r_[rows])

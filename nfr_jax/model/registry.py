@@ -3,9 +3,9 @@
 import dataclasses
 from types import ModuleType
 
-from nfr_jax import plugins
-from nfr_jax.atomic import PathLike
-from nfr_jax.errors import InputError, unknown
+from nfr_jax.common import plugins
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.errors import InputError
 from nfr_jax.model import model_file
 from nfr_jax.model.base import Model
 
@@ -40,14 +40,9 @@ def find_method(method: MethodLike) -> Method:
         if package == PACKAGE and name in method_names() and find_method(name).kind is method:
             return Method(name, method)
         return Method(method.__name__.lower(), method, outside=True)
-    if isinstance(method, ModuleType):
-        module = method
-    elif method in method_names():
-        module = plugins.find(PACKAGE, "method", str(method))
-    elif not (found := plugins.find_outside(str(method))):
-        raise unknown("method", str(method), method_names())
-    else:
-        module = found
+    module = (
+        method if isinstance(method, ModuleType) else plugins.find(PACKAGE, "method", str(method))
+    )
     package, _, name = module.__name__.rpartition(".")
     return Method(name, _class_in(module, name), outside=package != PACKAGE)
 
@@ -60,7 +55,7 @@ def load(path: PathLike, method: MethodLike | None = None) -> Model:
         method: its method, if that is from outside the package. A file never chooses code to run.
     """
     fields = model_file.read(path)
-    name, outside = fields["method"], fields.get("outside", "")
+    name, outside = fields["method"], fields["extras"].outside
     if method is None:
         if outside or name not in method_names():
             raise InputError(

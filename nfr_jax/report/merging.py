@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from nfr_jax.errors import InputError
+from nfr_jax.common.errors import InputError
 from nfr_jax.experiments.results import Results, RowResult, StudyResults
 
 

@@ -12,13 +12,13 @@ import jinja2
 import matplotlib
 from tabulate import tabulate
 
-from nfr_jax.atomic import atomic_write, check_output
+from nfr_jax.common.atomic import atomic_write, check_output
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.text import printable, spreadsheet_text
 from nfr_jax.data.dataset import SYNTHETIC_NOTE
-from nfr_jax.errors import InputError
 from nfr_jax.experiments.results import Results, as_json
 from nfr_jax.report import drawing, simulation_report, study_report
 from nfr_jax.report.parts import Plot, Report, Table
-from nfr_jax.text import printable, spreadsheet_text
 
 BUILDERS: dict[str, Callable[[Any], Report]] = {
     "study": study_report.of_study,
@@ -53,13 +53,9 @@ def write(results: Results, workdir: Path) -> str:
 
 def check_workdir(workdir: Path, *inputs: str) -> None:
     """Refuses a folder in which the report would overwrite an input, a model or a gallery."""
-    files = [Path(name).expanduser() for name in inputs if name]
-    for path in (
-        workdir / "results.json",
-        workdir / "report.html",
-        *_files_of_last_report(workdir),
-    ):
-        check_output(path, *(file for file in files if file.is_file()))
+    files = [file for name in inputs if (file := Path(name).expanduser()).is_file()]
+    for path in workdir / "results.json", workdir / "report.html", *_files_of_last_report(workdir):
+        check_output(path, *files)
     for file in files:
         if file.resolve().parent == (workdir / "tables").resolve() and file.suffix == ".csv":
             raise InputError(f"{file} lies where the report's tables go. Name another --workdir.")
@@ -108,8 +104,7 @@ def _scope(results: Results) -> str:
     size = f"{data.samples:,} images of {data.subjects:,} people, {data.width} values each"
     source = Path(config["data"]["path"]).name
     if results.kind == "simulation":
-        population = f"A population fitted to {source}" if source else "A made-up population"
-        return f"{population}. The model was fitted on {size}. On {results.device}."
+        return f"On {results.device}."
     size = f"{source}: {size}" if source else size
     seeds, protocol = len(set(config.get("seeds", ()))), config["protocol"]
     folds = len(data.rows_a_fold) // max(seeds, 1) or config["folds"]

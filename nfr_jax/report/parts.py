@@ -7,7 +7,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 from matplotlib.figure import Figure
 
-from nfr_jax.experiments.results import BestAttack, BestRegression, RowResult
+from nfr_jax.experiments.results import RowResult
 
 Rows = Sequence[RowResult]
 MISSING = "n/a"
@@ -21,8 +21,15 @@ class Table:
     name: str
     title: str
     caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    lines: Sequence[Mapping[str, str]]  # each row's cells by column; one that it lacks is MISSING
+
+    @property
+    def header(self) -> list[str]:
+        return list(dict.fromkeys(column for line in self.lines for column in line))
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [[line.get(column, MISSING) for column in self.header] for line in self.lines]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,21 +73,8 @@ def label(row: RowResult, name: str = "") -> str:
     return (name or row.label) + (" (uses labels)" if row.supervised else "")
 
 
-def best_attack(best: BestAttack | None) -> str:
-    """The best attacker's accuracy with its interval."""
-    if best is None:
-        return MISSING
-    return f"{percent(best.accuracy)} [{100 * best.interval[0]:.1f}, {100 * best.interval[1]:.1f}]"
-
-
-def best_regression(best: BestRegression | None) -> str:
-    """The best attacker's error with its interval."""
-    return MISSING if best is None else "{:.2f} [{:.2f}, {:.2f}]".format(best.error, *best.interval)
-
-
-def attacker_names(tables: Sequence[Mapping[str, Any]], paper_only: bool = False) -> dict[str, str]:
-    """The attackers in some rows' `attacks`, with their names for tables, the paper's first."""
-    keys = {key for table in tables for attacks in table.values() for key in attacks}
-    names = {key: name for key, name in ATTACKER_NAMES.items() if key in keys}
-    others = {key: key.replace("_", " ") for key in sorted(keys) if key not in names}
-    return names if paper_only else names | others
+def by_attacker(values: Mapping[str, Any], paper_only: bool = False) -> dict[str, Any]:
+    """`values` under the attackers' names for tables, the paper's first."""
+    found = {name: values[key] for key, name in ATTACKER_NAMES.items() if key in values}
+    others = {key.replace("_", " "): values[key] for key in sorted(values.keys() - ATTACKER_NAMES)}
+    return found if paper_only else found | others

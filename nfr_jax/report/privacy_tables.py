@@ -8,9 +8,7 @@ from nfr_jax.report.parts import (
     MISSING,
     Rows,
     Table,
-    attacker_names,
-    best_attack,
-    best_regression,
+    by_attacker,
     label,
     mean_percent,
     percent,
@@ -26,42 +24,47 @@ LINKAGE_CASES = {
 
 def headline(rows: Rows) -> Table:
     """The main table: each row's error rates, and the best attacker's result per attribute."""
-    first = rows[0]
-    errors = ["EER", "FNMR at FMR 0.1%"] * bool(first.eer)
-    errors += ["Pairs accuracy"] * bool(first.pairs_accuracy)
-    classes = [f"{name} (chance {percent(best.chance, 0)})" for name, best in first.best.items()]
-    numbers = [f"{n} error (guessing {b.guessing:.1f})" for n, b in first.best_regression.items()]
 
-    def cells(row: RowResult) -> list[str]:
-        rates = [spread(row.eer, 2), spread(row.at_fmr["0.001"].fnmr)] if row.eer else []
-        return [
-            label(row),
-            *rates,
-            *([spread(row.pairs_accuracy, 2)] if row.pairs_accuracy else []),
-            *(best_attack(row.best.get(name)) for name in first.best),
-            *(best_regression(row.best_regression.get(name)) for name in first.best_regression),
-        ]
+    def cells(row: RowResult) -> dict[str, str]:
+        line = {"Template": label(row)}
+        if row.eer:
+            line |= {
+                "EER": spread(row.eer, 2),
+                "FNMR at FMR 0.1%": spread(row.at_fmr["0.001"].fnmr),
+            }
+        if row.pairs_accuracy:
+            line["Pairs accuracy"] = spread(row.pairs_accuracy, 2)
+        for name, best in row.best.items():
+            values = (100 * value for value in (best.accuracy, *best.interval))
+            line[f"{name} (chance {percent(best.chance, 0)})"] = "{:.1f}% [{:.1f}, {:.1f}]".format(
+                *values
+            )
+        for name, lowest in row.best_regression.items():
+            column = f"{name} error (guessing {lowest.guessing:.1f})"
+            line[column] = "{:.2f} [{:.2f}, {:.2f}]".format(lowest.error, *lowest.interval)
+        return line
 
     caption = (
         "Attributes show the best attacker's balanced accuracy, with a 95% interval from "
         "resampling people. Lower is better, as it is for error rates."
     )
-    if numbers:
+    if rows[0].best_regression:
         caption += " A continuous attribute shows the mean absolute error, so higher is better."
-    title = "Recognition and leakage" if errors else "Leakage"
-    header = ["Template", *errors, *classes, *numbers]
-    return Table("main", title, caption, header, [cells(row) for row in rows])
+    title = "Recognition and leakage" if rows[0].eer else "Leakage"
+    return Table("main", title, caption, [cells(row) for row in rows])
 
 
 def attackers(rows: Rows) -> Table:
     """Every attacker's accuracy."""
-    names = attacker_names([row.attacks for row in rows])
 
-    def cells(row: RowResult, name: str) -> list[str]:
-        best = row.best[name]
-        accuracies = [mean_percent(row.attacks[name].get(key)) for key in names]
-        pic = [MISSING if best.pic is None else f"{best.pic:.2f}"] if row.eer else []
-        return [label(row), name, *pic, names[best.attacker], *accuracies]
+    def cells(row: RowResult, name: str) -> dict[str, str]:
+        best, line = row.best[name], {"Template": label(row), "Attribute": name}
+        if row.eer:
+            line["PIC"] = MISSING if best.pic is None else f"{best.pic:.2f}"
+        (line["Best"],) = by_attacker({best.attacker: None})
+        return line | {
+            key: mean_percent(one) for key, one in by_attacker(row.attacks[name]).items()
+        }
 
     return Table(
         "attackers",
@@ -71,22 +74,20 @@ def attackers(rows: Rows) -> Table:
         "principal axes, or use the model to rebuild the embedding or to score labelled probes. "
         "PIC, where shown, is the relative rise in the best attacker's error less that in EER: "
         "above 0, privacy gains more than recognition loses.",
-        ["Template", "Attribute", *(["PIC"] if rows[0].eer else []), "Best", *names.values()],
         [cells(row, name) for name in rows[0].attacks for row in rows if name in row.best],
     )
 
 
 def regressors(rows: Rows) -> Table:
     """Every attacker's error on the continuous attributes."""
-    names = attacker_names([row.regressions for row in rows])
     return Table(
         "regressors",
         "Continuous attributes",
         "Mean absolute error, in the attribute's own unit. Guessing always answers the median.",
-        ["Template", "Attribute", "Guessing", *names.values()],
         [
-            [label(row), name, f"{row.best_regression[name].guessing:.2f}"]
-            + [f"{np.mean(errors[key]):.2f}" if key in errors else MISSING for key in names]
+            {"Template": label(row), "Attribute": name}
+            | {"Guessing": f"{row.best_regression[name].guessing:.2f}"}
+            | {key: f"{np.mean(folds):.2f}" for key, folds in by_attacker(errors).items()}
             for row in rows
             for name, errors in row.regressions.items()
         ],
@@ -95,7 +96,6 @@ def regressors(rows: Rows) -> Table:
 
 def inversion(rows: Rows) -> Table:
     """How well a face is rebuilt from one reference, and from several."""
-    cosines, symbols = ("1", "2", "4"), ("2", "4", "8", "16")
     return Table(
         "inversion",
         "Irreversibility: reconstruction from references of one face",
@@ -104,14 +104,9 @@ def inversion(rows: Rows) -> Table:
         "ridge regression, or the method's own where that is better. "
         "A shuffled record is credited with its right order.",
         [
-            "Template",
-            *(f"Cosine from {n}" for n in cosines),
-            *(f"Symbols from {n}" for n in symbols),
-        ],
-        [
-            [label(row)]
-            + [f"{np.mean(row.inversion.cosine[count]):.2f}" for count in cosines]
-            + [mean_percent(row.inversion.symbols.get(count)) for count in symbols]
+            {"Template": label(row)}
+            | {f"Cosine from {n}": f"{np.mean(one):.2f}" for n, one in row.inversion.cosine.items()}
+            | {f"Symbols from {n}": mean_percent(one) for n, one in row.inversion.symbols.items()}
             for row in rows
             if row.inversion
         ],
@@ -132,11 +127,10 @@ def linkage(rows: Rows) -> Table:
         "similarities to people known to be in both galleries, or rebuilt embeddings. The last "
         "column is how often an embedding rebuilt from an old reference passes as its owner under "
         "a new model, at FMR 0.1%. Means over folds.",
-        ["Template", *LINKAGE_CASES.values(), "Forgery accepted after renewal"],
         [
-            [label(row)]
-            + [cell(getattr(row.linkage, case)) for case in LINKAGE_CASES]
-            + [percent(row.linkage.forgery_accepted)]
+            {"Template": label(row)}
+            | {column: cell(getattr(row.linkage, case)) for case, column in LINKAGE_CASES.items()}
+            | {"Forgery accepted after renewal": percent(row.linkage.forgery_accepted)}
             for row in rows
             if row.linkage
         ],
@@ -146,21 +140,26 @@ def linkage(rows: Rows) -> Table:
 def groups(rows: Rows) -> Table:
     """Error rates by demographic group."""
 
-    def cells(errors: GroupErrors) -> list[str]:
-        return [spread(errors.eer, 2), spread(errors.fmr, 3), spread(errors.fnmr)]
+    def cells(template: str, group: str, errors: GroupErrors) -> dict[str, str]:
+        rates = {
+            "EER": spread(errors.eer, 2),
+            "FMR": spread(errors.fmr, 3),
+            "FNMR": spread(errors.fnmr),
+        }
+        return {"Template": template, "Group": group} | rates
 
     lines = []
     for row in rows:
-        if row.deployed:
-            everybody = GroupErrors(row.eer, row.deployed.fmr, row.deployed.fnmr)
-            lines.append([label(row), "everybody", *cells(everybody)])
+        if point := row.deployed:
+            lines.append(
+                cells(label(row), "everybody", GroupErrors(row.eer, point.fmr, point.fnmr))
+            )
         for name, by_group in (row.groups or {}).items():
-            lines += [["", f"{name}: {group}", *cells(found)] for group, found in by_group.items()]
+            lines += [cells("", f"{name}: {group}", found) for group, found in by_group.items()]
     return Table(
         "groups",
         "Error rates by group",
         "Pairs within each group. FMR and FNMR are at one threshold, set for FMR 0.1% on people "
         "held back from the method.",
-        ["Template", "Group", "EER", "FMR", "FNMR"],
         lines,
     )

@@ -1,5 +1,7 @@
 """The report of a simulated gallery."""
 
+from typing import Any
+
 import numpy as np
 
 from nfr_jax.evaluation.records import CountedRate
@@ -16,70 +18,60 @@ RATES = {"fpir": "FPIR", "fnir": "FNIR", "rank1_misses": "Not at rank 1"}
 def of_simulation(results: SimulationResults) -> Report:
     """Verification and identification, each beside the theory."""
     largest, eer = results.identification[-1], results.eer
+    theory = f"; the theory predicts {percent(eer['predicted'], 2)}" if "predicted" in eer else ""
     answer = [
         (
             "Verification",
             f"Over {results.pairs['impostor']:,} impostor pairs of synthetic people, "
-            f"{results.model.method} has an EER of {percent(eer['measured'], 2)}; "
-            f"the theory predicts {percent(eer['predicted'], 2)}.",
+            f"{results.model.method} has an EER of {percent(eer['measured'], 2)}{theory}.",
         ),
         (
             "Identification",
             f"Among {largest.size:,}, FPIR is {_rate(largest.fpir)} and FNIR "
-            f"{_rate(largest.fnir)}; rank 1 is {_rank_one(largest.rank1_misses)}.",
+            f"{_rate(largest.fnir)}; rank 1 is {_rate(largest.rank1_misses, hits=True)}.",
         ),
     ]
-    return Report(answer, [_identification(results), _verification(results), _figure(results)])
+    fpir = percent(results.config["simulation"]["fpir"])
+    source = "equation 4 gives" if theory else "the measured scores give"
+    identification = Table(
+        "identification",
+        "Open-set identification (synthetic)",
+        f"At the threshold that {source} for an FPIR of {fpir}. {BOUNDS}",
+        [{"Gallery": f"{row.size:,}"} | _cells(row) for row in results.identification],
+    )
+    verification = Table(
+        "verification",
+        "Verification (synthetic)",
+        f"At the threshold that {source} for each target. {BOUNDS}",
+        [{"Target FMR": f"{row.target:.0e}"} | _cells(row) for row in results.verification],
+    )
+    return Report(answer, [identification, verification, _figure(results)])
+
+
+def _cells(row: Any) -> dict[str, str]:
+    """A row's threshold, and each of its rates beside the theory's."""
+    cells = {"Threshold": f"{row.threshold:.4f}"}
+    for key, rate in vars(row).items():
+        if isinstance(rate, CountedRate):
+            name, hits = ("Rank 1", True) if key == "rank1_misses" else (key.upper(), False)
+            cells[name] = _rate(rate, hits)
+            if row.predicted:
+                cells[f"{name}, theory"] = _number(abs(hits - row.predicted[key]))
+    return cells
 
 
 def _number(value: float) -> str:
     return percent(value, 2) if value >= 1e-3 or value == 0 else f"{value:.1e}"
 
 
-def _rate(rate: CountedRate) -> str:
-    return ("< " if rate.upper_bound else "") + _number(rate.value)
-
-
-def _rank_one(misses: CountedRate) -> str:
-    return ("> " if misses.upper_bound else "") + percent(1 - misses.value, 2)
-
-
-def _verification(results: SimulationResults) -> Table:
-    return Table(
-        "verification",
-        "Verification (synthetic)",
-        f"At the threshold that equation 4 gives for each target. {BOUNDS}",
-        ["Target FMR", "Threshold", "FMR", "FMR, theory", "FNMR", "FNMR, theory"],
-        [
-            [f"{row.target:.0e}", f"{row.threshold:.4f}"]
-            + [_rate(row.fmr), _number(row.predicted["fmr"])]
-            + [_rate(row.fnmr), _number(row.predicted["fnmr"])]
-            for row in results.verification
-        ],
-    )
-
-
-def _identification(results: SimulationResults) -> Table:
-    fpir = percent(results.config["simulation"]["fpir"])
-    return Table(
-        "identification",
-        "Open-set identification (synthetic)",
-        f"At the threshold that equation 4 gives for an FPIR of {fpir}. {BOUNDS}",
-        ["Gallery", "Threshold", "FPIR", "FPIR, theory", "FNIR", "FNIR, theory"]
-        + ["Rank 1", "Rank 1, theory"],
-        [
-            [f"{row.size:,}", f"{row.threshold:.4f}"]
-            + [_rate(row.fpir), _number(row.predicted["fpir"])]
-            + [_rate(row.fnir), _number(row.predicted["fnir"])]
-            + [_rank_one(row.rank1_misses), percent(1 - row.predicted["rank1_misses"], 2)]
-            for row in results.identification
-        ],
-    )
+def _rate(rate: CountedRate, hits: bool = False) -> str:
+    """The rate of errors, or with `hits` that of the rest."""
+    return ("> " if hits else "< ") * rate.upper_bound + _number(abs(hits - rate.value))
 
 
 def _figure(results: SimulationResults) -> Plot:
     figure, (left, right) = drawing.panels(2, width=4)
-    for source, form in (("measured", "ko"), ("predicted", "k--")):
+    for source, form in zip(results.roc, ("ko", "k--"), strict=False):
         fmr, fnmr = np.transpose(results.roc[source])
         shown = fmr * results.pairs["impostor"] >= (10 if source == "measured" else 1e-3)
         left.semilogx(fmr[shown], 100 * fnmr[shown], form, ms=3, label=f"FNMR, {source}")
@@ -92,11 +84,11 @@ def _figure(results: SimulationResults) -> Plot:
         bound = np.array([getattr(row, key).upper_bound for row in rows])
         right.semilogx(sizes[~bound], values[~bound], label=f"{name}, measured", **style)
         right.plot(sizes[bound], values[bound], markerfacecolor="none", **style)
-        theory = [100 * row.predicted[key] for row in rows]
-        dash = drawing.DASHES[number]
-        right.plot(sizes, theory, dash, color=style["color"], label=f"{name}, predicted")
+        if rows[0].predicted:
+            theory, dash = [100 * row.predicted[key] for row in rows], drawing.DASHES[number]
+            right.plot(sizes, theory, dash, color=style["color"], label=f"{name}, predicted")
     right.set(title="identification", xlabel="Gallery size (people)", ylabel="Error rate (%)")
     for axes in (left, right):
         drawing.plain_ticks(axes.xaxis)
     caption = "Hollow markers are upper bounds."
-    return Plot("simulation", "Measured and predicted (synthetic)", caption, drawing.legend(figure))
+    return Plot("simulation", "Error rates (synthetic)", caption, drawing.legend(figure))

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from nfr_jax.experiments.results import RowResult
 from nfr_jax.report import drawing
-from nfr_jax.report.parts import Plot, Rows, attacker_names, label
+from nfr_jax.report.parts import Plot, Rows, by_attacker, label
 
 ACCURACY = "Balanced accuracy (%)"
 DET_TICKS = (0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 80)  # percent
@@ -170,10 +170,10 @@ def sweep(rows: Rows, original: RowResult) -> Plot:
     unprotected: dict[str, Any] = {"color": "grey", "linestyle": "-.", "label": "unprotected"}
     panels[0].axhline(100 * np.mean(original.eer), **unprotected)
     panels[0].set(title="verification", ylabel="EER (%)", ylim=(0, None))
-    names = attacker_names([row.attacks for row in rows], paper_only=True)
     for axes, (name, best) in zip(panels[1:], original.best.items(), strict=True):
-        for number, (key, attacker) in enumerate(names.items(), start=1):
-            accuracies = [100 * np.mean(row.attacks[name].get(key, np.nan)) for row in rows]
+        attacks = [by_attacker(row.attacks[name], paper_only=True) for row in rows]
+        for number, attacker in enumerate(attacks[0], start=1):
+            accuracies = [100 * np.mean(one.get(attacker, np.nan)) for one in attacks]
             axes.plot(lengths, accuracies, label=attacker, **drawing.series(number))
         bests = [100 * row.best[name].accuracy for row in rows]
         axes.plot(lengths, bests, label="best of all attackers", **drawing.series(0))

@@ -1,7 +1,7 @@
 """Assembles the report of a study or an audit: short answers first, then tables and figures."""
 
 from nfr_jax.experiments.results import RowResult, StudyResults
-from nfr_jax.report import answers, paper_tables, privacy_tables, published, study_figures
+from nfr_jax.report import answers, paper_tables, privacy_tables, study_figures
 from nfr_jax.report.parts import Plot, Report, Rows, Table
 
 
@@ -15,9 +15,9 @@ def of_study(results: StudyResults) -> Report:
     if rows[0].eer and (rows[0].best or rows[0].best_regression):
         parts.append(study_figures.tradeoff(rows))
     parts += [study_figures.sweep(curve, rows[0]) for curve in swept]
-    parts += published.beside(paper_tables.attributes(rows), paper)
-    parts += published.beside(paper_tables.verification(rows, paper), paper)
-    parts += published.beside(paper_tables.suppression(rows), paper)
+    parts += paper_tables.with_published(paper_tables.attributes(rows), paper)
+    parts += paper_tables.with_published(paper_tables.verification(rows, paper), paper)
+    parts += paper_tables.with_published(paper_tables.suppression(rows), paper)
     if rows[0].eer:
         parts += [
             study_figures.roc(full, results.roc_fmr),
@@ -43,7 +43,7 @@ def of_audit(results: StudyResults) -> Report:
 
 
 def _filled(parts: list[Table | Plot]) -> list[Table | Plot]:
-    return [part for part in parts if isinstance(part, Plot) or part.rows]
+    return [part for part in parts if isinstance(part, Plot) or part.lines]
 
 
 def _sweeps(rows: Rows) -> list[list[RowResult]]:

@@ -1,16 +1,16 @@
-"""Reading a verb's `--input`, and the `embed` verb."""
+"""Reading a verb's `--input` and `--model`, and the `embed` verb."""
 
 import sys
+from typing import Any
 
 from absl.flags import FlagValues
 
-from nfr_jax.atomic import check_output
 from nfr_jax.cli.usage import Reply
+from nfr_jax.common.text import printable
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.file_or_folder import read_input
-from nfr_jax.data.files.embeddings import check_ending, is_embeddings_file, write_embeddings
-from nfr_jax.data.selection import as_configured, parse_naming, read_or_group
-from nfr_jax.text import printable
+from nfr_jax.data.files.embeddings import check_ending, write_embeddings
+from nfr_jax.data.selection import parse_naming
 
 
 def read(
@@ -31,28 +31,31 @@ def read(
         quality=quality,
         made_by=made_by,
     )
-    return _announced(data)
+    lines = [f"No embedding for {image}: {reason}" for image, reason in data.failures]
+    for image, count in data.bystanders:
+        faces = f"{count} other faces were" if count > 1 else "1 other face was"
+        lines.append(f"In {image}, {faces} passed over.")
+    for line in (*lines, *data.notes):
+        print(printable(line), file=sys.stderr)
+    return data
 
 
-def read_for_audit(flags: FlagValues, made_by: str = "") -> Dataset:
-    """Like `read`, but a file needs no subjects. `data.identities` and `data.age_edges` apply."""
-    if is_embeddings_file(flags.input):
-        data = read_or_group(flags.input, flags.labels, parse_naming(flags.columns))
-    else:
-        data = read_input(
-            flags.input,
-            flags.config.extractor,
-            labels=flags.labels,
-            columns=parse_naming(flags.columns),
-            made_by=made_by,
-        )
-    return _announced(as_configured(data, flags.config.data))
+def load_model(flags: FlagValues) -> Any:
+    """Loads `--model` on the device of `config.platform`.
+
+    If the model's method is not in the package, `config.method` must name it.
+    """
+    from nfr_jax.common.devices import select_platform  # `embed` starts without JAX
+    from nfr_jax.model.registry import load, method_names
+
+    select_platform(flags.config.get("platform", ""))
+    method = flags.config.get("method", "")
+    return load(flags.model, None if method in ("", *method_names()) else method)
 
 
 def embed(flags: FlagValues) -> Reply:
     """Embeds `--input`, and writes the embeddings file `--output`."""
     check_ending(flags.output)
-    check_output(flags.output, flags.input, flags.labels)
     data = read(flags, cache=True)
     write_embeddings(flags.output, data)
     people = len(set(data.subjects.tolist()))
@@ -63,13 +66,3 @@ def embed(flags: FlagValues) -> Reply:
         f"Wrote {len(data):,} embeddings of {people:,} {whom} to {flags.output}; "
         f"{len(data.failures):,} images failed.",
     )
-
-
-def _announced(data: Dataset) -> Dataset:
-    lines = [f"No embedding for {image}: {reason}" for image, reason in data.failures]
-    for image, count in data.bystanders:
-        faces = f"{count} other faces were" if count > 1 else "1 other face was"
-        lines.append(f"In {image}, {faces} passed over.")
-    for line in (*lines, *data.notes):
-        print(printable(line), file=sys.stderr)
-    return data

@@ -1,27 +1,26 @@
-"""The `fit` verb."""
+"""The verbs `fit` and `population`."""
 
 from pathlib import Path
 
 from absl.flags import FlagValues
 from ml_collections import ConfigDict
 
-from nfr_jax.atomic import check_output
 from nfr_jax.cli.usage import Reply
 from nfr_jax.cli.verbs.embed import read
-from nfr_jax.devices import select_platform
-from nfr_jax.errors import InputError
+from nfr_jax.common.atomic import check_output
+from nfr_jax.common.devices import select_platform
+from nfr_jax.common.errors import InputError
+from nfr_jax.enlargement.population import read_population, summarise, without_shared_subject
 from nfr_jax.experiments.config import chosen_options
-from nfr_jax.experiments.population_input import read_population
 from nfr_jax.gallery import thresholds
 from nfr_jax.gallery.calibration import fit_calibrated
-from nfr_jax.model.default import Choice, choose
+from nfr_jax.model.fitting import Choice, choose
 from nfr_jax.model.registry import find_method, method_names
 
 
 def fit(flags: FlagValues) -> Reply:
     """Fits and saves a model with thresholds. Its secret is random, whatever the config's seed."""
     config, place = flags.config, flags.population or flags.config.population.path
-    check_output(flags.model, flags.input, flags.labels, place, replace_model=True)
     if Path(flags.model).exists() and not flags.replace:
         raise InputError(
             f"{flags.model} exists, and galleries made with it open with no other model. "
@@ -31,7 +30,7 @@ def fit(flags: FlagValues) -> Reply:
     thresholds.check_fmr(flags.fmr)
     select_platform(config.platform)
     data = read(flags, quality=True)
-    choice = choose(data, config.method, read_population(place, config))
+    choice = choose(data, config.method, read_population(place, config) if place else None)
     model = fit_calibrated(
         data, choice.method, fmr=flags.fmr, population=choice.population, **_options(config, choice)
     )
@@ -43,6 +42,22 @@ def fit(flags: FlagValues) -> Reply:
         facts | {"threshold": threshold.value, "extrapolated": threshold.extrapolated},
         f"Wrote {flags.model} with {model.method}{because}. The threshold for FMR {flags.fmr:g} is "
         f"{threshold}, from {people:,} people.",
+    )
+
+
+def population(flags: FlagValues) -> Reply:
+    """Writes the statistics of one or more labelled data sets, for `--population`."""
+    inputs, datasets = [flags.input] if Path(flags.input).exists() else flags.input.split(","), []
+    if flags.labels and len(inputs) > 1:
+        raise InputError("--labels serves one input. Run nfr embed on each to join its labels.")
+    check_output(flags.output, *inputs)
+    for flags.input in inputs:
+        datasets.append(without_shared_subject(read(flags, need_subjects=False, cache=True)))
+    (found := summarise(datasets)).save(flags.output)
+    faces = sum(map(len, datasets))
+    return Reply(
+        {"images": faces, "attributes": found.attributes},
+        f"Wrote {flags.output}: statistics of {', '.join(found.attributes)} over {faces:,} faces.",
     )
 
 

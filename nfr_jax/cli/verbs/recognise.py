@@ -5,14 +5,13 @@ import dataclasses
 import numpy as np
 from absl.flags import FlagValues
 
-from nfr_jax.cli.model_flag import load_model
 from nfr_jax.cli.usage import Reply
-from nfr_jax.cli.verbs.embed import read
+from nfr_jax.cli.verbs.embed import load_model, read
+from nfr_jax.common.errors import InputError
+from nfr_jax.common.text import printable
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
 from nfr_jax.gallery.gallery import NO_MAJORITY, Decision, Gallery
 from nfr_jax.gallery.thresholds import Threshold
-from nfr_jax.text import printable
 
 
 def enroll(flags: FlagValues) -> Reply:

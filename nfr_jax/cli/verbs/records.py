@@ -5,8 +5,8 @@ from pathlib import Path
 from absl.flags import FlagValues
 
 from nfr_jax.cli.usage import Reply
+from nfr_jax.common.text import printable
 from nfr_jax.gallery.store import Store
-from nfr_jax.text import printable
 
 
 def subjects(flags: FlagValues) -> Reply:

@@ -6,7 +6,7 @@ from pathlib import Path
 from absl.flags import FlagValues
 
 from nfr_jax.cli.usage import Reply
-from nfr_jax.errors import InputError
+from nfr_jax.common.errors import InputError
 from nfr_jax.experiments.results import Results, as_json, read_results
 from nfr_jax.report import merging, output
 

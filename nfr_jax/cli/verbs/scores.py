@@ -5,12 +5,12 @@ from pathlib import Path
 from absl.flags import FlagValues
 
 from nfr_jax import metrics
-from nfr_jax.cli.model_flag import load_model
-from nfr_jax.cli.usage import Reply
-from nfr_jax.cli.verbs.embed import read
+from nfr_jax.cli.usage import Reply, inputs_of
+from nfr_jax.cli.verbs.embed import load_model, read
+from nfr_jax.common.atomic import check_output
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError
 from nfr_jax.model.base import Model
+from nfr_jax.model.profile import check_extractor
 
 
 def plan(flags: FlagValues) -> Reply:
@@ -48,8 +48,8 @@ def export(flags: FlagValues) -> Reply:
     """Writes the scores of all pairs."""
     from nfr_jax.evaluation.export import export_scores
 
-    if Path(flags.output).resolve() in (Path(flags.model).resolve(), Path(flags.input).resolve()):
-        raise InputError(f"--output would overwrite {flags.output}, which this command reads.")
+    for name in ("genuine.txt", "impostor.txt"):  # where the output is pyeer's folder
+        check_output(Path(flags.output, name), *inputs_of(flags, "output"))
     paths = [
         str(path) for path in export_scores(*_model_and_faces(flags), flags.output, flags.format)
     ]
@@ -58,5 +58,5 @@ def export(flags: FlagValues) -> Reply:
 
 def _model_and_faces(flags: FlagValues) -> tuple[Model, Dataset]:
     model, data = load_model(flags), read(flags)
-    model.check_extractor(data.extractor)
+    check_extractor(model, data.extractor)
     return model, data

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset, plain_subjects, respelled
-from nfr_jax.errors import InputError
 
 Columns = dict[str, np.ndarray]  # name to (n,) text: subject, image, extractor and attributes
 Naming = Mapping[str, str]  # new name to the file's: {"subject": "name"}, or "#2" for a position

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, open_csv
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.files.columns import NUMBER, POSITION, plain_name
 from nfr_jax.data.files.listing import IMAGE_NAME
-from nfr_jax.errors import InputError
 
 Rows = tuple[list[str], Iterator[pa.RecordBatch]]  # a header, and the rows below it
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.files.columns import NAME_IT, NUMBER
-from nfr_jax.errors import InputError
 
 # (width, column names): one column of arrays, or numbered columns in order.
 Candidate = tuple[int, list[str]]

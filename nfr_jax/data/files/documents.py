@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.files.columns import NUMBER, Naming, plain_name
 from nfr_jax.data.files.delimited import Rows, read_delimited
 from nfr_jax.data.files.listing import IMAGE_NAME
-from nfr_jax.errors import InputError
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # as in a CSV
 

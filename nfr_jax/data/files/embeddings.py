@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from nfr_jax.atomic import PathLike
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.errors import InputError, reading
 from nfr_jax.data.dataset import Dataset, as_embeddings
 from nfr_jax.data.files.columns import NAME_IT, ROLES, Naming, as_dataset, standard_names, tidy
 from nfr_jax.data.files.labels import join_labels
 from nfr_jax.data.files.npz import read_array, read_arrays, write_arrays
-from nfr_jax.errors import InputError, reading
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 SUFFIXES = (".npz", ".npy", *TABLE_SUFFIXES, ".txt", ".json", ".jsonl", ".xlsx", ".xls", ".ods")

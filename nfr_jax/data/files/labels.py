@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nfr_jax.atomic import PathLike
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.errors import InputError, unknown
 from nfr_jax.data.files import columns
 from nfr_jax.data.files.columns import NUMBER, ROLES, Columns, Contents, Naming, plain_name, tidy
 from nfr_jax.data.files.listing import IMAGE_NAME
-from nfr_jax.errors import InputError, unknown
 
 _Match = tuple[str, str, np.ndarray]  # (the data's key, the table's column, each row's index in it)
 _BY_POSITION = "name every column by its position, as in --columns=image=#1,subject=#2"

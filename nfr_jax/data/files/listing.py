@@ -17,10 +17,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from nfr_jax.atomic import atomic_write
-from nfr_jax.downloads import cache_folder
-from nfr_jax.errors import InputError, reading
-from nfr_jax.limits import MAX_PHOTO, check_size
+from nfr_jax.common.atomic import atomic_write
+from nfr_jax.common.downloads import cache_folder
+from nfr_jax.common.errors import InputError, reading
+from nfr_jax.common.limits import MAX_PHOTO, check_size
 
 ARCHIVE = re.compile(r"(.*?)\.(tar|tgz|tar\.gz|zip)", re.IGNORECASE)
 IMAGE_NAME = re.compile(

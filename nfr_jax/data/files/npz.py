@@ -10,11 +10,11 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
-from nfr_jax.atomic import PathLike, atomic_write
+from nfr_jax.common.atomic import PathLike, atomic_write
+from nfr_jax.common.errors import InputError, reading
+from nfr_jax.common.limits import check_size
 from nfr_jax.data.dataset import MAX_WIDTH
 from nfr_jax.data.files.columns import ROLES
-from nfr_jax.errors import InputError, reading
-from nfr_jax.limits import check_size
 
 
 def read_arrays(path: PathLike) -> dict[str, np.ndarray]:

@@ -6,9 +6,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from nfr_jax.atomic import PathLike
+from nfr_jax.common.atomic import PathLike
+from nfr_jax.common.errors import InputError, reading
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.errors import InputError, reading
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from nfr_jax.common.errors import InputError, reading
+from nfr_jax.common.limits import MAX_DOCUMENT, MAX_LABEL, check_size
 from nfr_jax.data.files import columns, dimensions
 from nfr_jax.data.files.columns import Contents, Naming, plain_name, tidy
 from nfr_jax.data.files.delimited import Rows, read_delimited
-from nfr_jax.errors import InputError, reading
-from nfr_jax.limits import MAX_DOCUMENT, MAX_LABEL, check_size
 
 _INDEX = re.compile(r"|index|level_0|unnamed:_[\d.]+|__index_level_\d+__")
 

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 from ml_collections import ConfigDict
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.builder import Example, FaceBuilder
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.listing import Entry
 from nfr_jax.data.photos import Photos
-from nfr_jax.errors import InputError
 
 AGES = ((0, 2), (4, 6), (8, 12), (15, 20), (25, 32), (38, 43), (48, 53), (60, 100))
 _GENDERS = {"f": "female", "m": "male"}

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 from ml_collections import ConfigDict
 
+from nfr_jax.common.errors import InputError, unknown
 from nfr_jax.data.ages import age_classes, class_names
 from nfr_jax.data.builder import Example, FaceBuilder
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.listing import Entry
 from nfr_jax.data.photos import Photos
-from nfr_jax.errors import InputError, unknown
 
 AGE_EDGES = (30, 40, 50)
 POSES = ("fa", "fb", "hl", "hr", "pl", "pr", "ql", "qr", "ra", "rb", "rc", "rd", "re")

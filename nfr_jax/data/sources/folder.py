@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from ml_collections import ConfigDict
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.builder import Example, FaceBuilder
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.data.layouts import recognise
+from nfr_jax.data.file_or_folder import recognise
 from nfr_jax.data.photos import folder_subjects
-from nfr_jax.errors import InputError
 
 
 class PersonFolder(FaceBuilder):

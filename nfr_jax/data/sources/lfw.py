@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from nfr_jax.common.downloads import download
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.builder import Example, FaceBuilder
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.listing import Entry
 from nfr_jax.data.photos import Photos
-from nfr_jax.downloads import download
-from nfr_jax.errors import InputError
 
 _IMAGE = re.compile(r"(?:.*/)?(([^/]+)/\2_\d{4}\.\w+)")
 

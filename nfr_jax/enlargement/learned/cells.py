@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.data.continuous import MAX_CLASSES, as_numbers
-from nfr_jax.errors import InputError
 
 MAX_CELLS = 256
 MAX_AXES = 256  # the most principal axes that a population keeps

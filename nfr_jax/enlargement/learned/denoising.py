@@ -16,12 +16,6 @@ def at_least(covariances: np.ndarray, references: np.ndarray, share: float) -> n
     return roots @ matrix_power(inverses @ covariances @ inverses.mT, 1, share) @ roots.mT
 
 
-def contrasts(covariances: np.ndarray, pooled: np.ndarray) -> np.ndarray:
-    """P^(-1/2) (C - P) P^(-1/2) for each cell's covariance C, where P is the pooled covariance."""
-    whitener = matrix_power(pooled, -0.5)
-    return whitener @ (covariances - pooled) @ whitener
-
-
 def denoised(covariances: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Removes most sampling error from covariances that were estimated from `counts` rows each.
 
@@ -31,7 +25,8 @@ def denoised(covariances: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """
     axes = covariances.shape[-1]
     pooled = np.average(covariances, axis=0, weights=counts) + RIDGE * np.eye(axes)
-    differences = contrasts(covariances, pooled)
+    whitener = matrix_power(pooled, -0.5)
+    differences = whitener @ (covariances - pooled) @ whitener
     spreads = np.maximum(1 + np.trace(differences, axis1=1, axis2=2) / axes, LEAST_VARIANCE)
     errors = (spreads * np.sqrt((axes**2 + axes) / counts))[:, None]
     scaled = differences.reshape(len(counts), -1) / errors

@@ -8,30 +8,22 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 
-from nfr_jax.devices import COMPILER
+from nfr_jax.common.devices import COMPILER
 from nfr_jax.enlargement.learned import losses
-from nfr_jax.enlargement.learned.losses import Batch, Material
 from nfr_jax.enlargement.learned.modules import Gate, GatedEqualiser
-
-GATE_RATE = 1e-2
-GATE_DECAY = 0.1
-RATE = 2.5e-3
-WARM_UP = 20  # steps
-MOMENTA = {"b1": 0.8, "b2": 0.99}  # low momentum, since the running leak averages already lag
-FORGETTING = 0.15  # the weight of the newest batch in the running leak averages
+from nfr_jax.enlargement.learned.sampling import Batch, TrainingSet, draw_pairs
 
 Arrays = dict[str, Any]
 
 
 @functools.partial(jax.jit, compiler_options=COMPILER)
-def train_gate(start: Arrays, material: Material, batches: Batch) -> Arrays:
+def train_gate(start: Arrays, data: TrainingSet, batches: Batch) -> Arrays:
     """Trains the gate to predict the cell of sampled faces, and returns its weights."""
     graph, weights = nnx.split(Gate(start))
-    rate = optax.linear_schedule(GATE_RATE, 0, len(batches.cells))
-    optimiser = optax.adamw(rate, weight_decay=GATE_DECAY)
+    optimiser = optax.adamw(optax.linear_schedule(1e-2, 0, len(batches.cells)), weight_decay=0.1)
 
     def loss(weights: Any, batch: Batch) -> jax.Array:
-        faces = losses.draw_pairs(material, batch)
+        faces = draw_pairs(data, batch)
         logits = nnx.merge(graph, weights)(faces.reshape(-1, faces.shape[-1]))
         # A population cell and its adapted copy have the same label.
         labels = jnp.repeat(batch.cells % logits.shape[1], faces.shape[1])
@@ -48,7 +40,7 @@ def train_gate(start: Arrays, material: Material, batches: Batch) -> Arrays:
 
 @functools.partial(jax.jit, compiler_options=COMPILER)
 def train_maps(
-    start: Arrays, material: Material, batches: Batch, leak_weight: float
+    start: Arrays, data: TrainingSet, batches: Batch, margin: float, leak_weight: float
 ) -> tuple[Arrays, jax.Array]:
     """Minimises recognition loss + `leak_weight` * leak. Returns the weights and each step's loss.
 
@@ -59,17 +51,19 @@ def train_maps(
     graph, state = nnx.split(GatedEqualiser(start))
     gate, weights, *_ = nnx.split_state(state, nnx.PathContains("gate"), ...)
     steps = len(batches.cells)
-    optimiser = optax.adam(
-        lambda step: RATE * jnp.minimum((step + 1) / WARM_UP, 1) * (1 - step / steps), **MOMENTA
-    )
+
+    def rate(step: jax.Array) -> jax.Array:
+        return 2.5e-3 * jnp.minimum((step + 1) / 20, 1) * (1 - step / steps)
+
+    optimiser = optax.adam(rate, b1=0.8, b2=0.99)  # low momentum, since the averaged D already lags
 
     def measure(weights: Any, batch: Batch) -> tuple[jax.Array, list[jax.Array]]:
-        faces, own = losses.draw_pairs(material, batch), material.own_rows[batch.own]
+        faces, own = draw_pairs(data, batch), data.own_rows[batch.own]
         rows = jnp.concatenate([faces.reshape(-1, own.shape[1]), own])
         outputs = nnx.merge(graph, gate, weights)(rows)
         drawn = outputs[: -len(own)].reshape(*faces.shape[:2], -1)
-        recognition = losses.recognition_loss(drawn, material.pair_weights[batch.cells])
-        return recognition, losses.leaks(material, batch, faces, drawn, outputs[-len(own) :])
+        recognition = losses.recognition_loss(drawn, data.pair_weights[batch.cells], margin)
+        return recognition, losses.leaks(data, batch, drawn, outputs[-len(own) :])
 
     def surrogate(weights: Any, running: list[jax.Array], batch: Batch) -> tuple[jax.Array, Any]:
         recognition, leaks = measure(weights, batch)
@@ -80,7 +74,7 @@ def train_maps(
         weights, moments, running = state
         gradients, (leaks, loss) = jax.grad(surrogate, has_aux=True)(weights, running, batch)
         updates, moments = optimiser.update(gradients, moments)
-        running = optax.incremental_update(leaks, running, FORGETTING)
+        running = optax.incremental_update(leaks, running, step_size=0.15)
         return (optax.apply_updates(weights, updates), moments, running), loss
 
     shapes = jax.eval_shape(measure, weights, jax.tree.map(lambda array: array[0], batches))[1]

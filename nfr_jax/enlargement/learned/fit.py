@@ -8,87 +8,84 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.special import betaincinv
 
+from nfr_jax.common.errors import InputError
+from nfr_jax.data.dataset import Dataset
 from nfr_jax.enlargement.discriminant import separation
-from nfr_jax.enlargement.learned import descent, groups
-from nfr_jax.enlargement.learned.denoising import contrasts
-from nfr_jax.enlargement.learned.losses import draw_pairs
-from nfr_jax.enlargement.learned.material import Course, own_sample, own_trust, prepare
-from nfr_jax.enlargement.learned.modules import Gate, GatedEqualiser
-from nfr_jax.enlargement.moments import mean_weights
+from nfr_jax.enlargement.learned import descent, sampling
+from nfr_jax.enlargement.learned.modules import GatedEqualiser
+from nfr_jax.enlargement.moments import mean_weights, training_sample
 from nfr_jax.enlargement.population import Population
-
-# These values hold at privacy = 1. `dialled` scales them for other settings.
-RANKS = (40, 44)  # the rank is the lowest in this range that reaches AMPLE_SEPARATION
-AMPLE_SEPARATION = 4.63
-LEAK_WEIGHTS = (0.14, 0.26)  # for very few training people, and for very many
-MOST_OF_AXES = 0.75  # the rank is at most this fraction of the axes
-
-GATE_UNITS = 128
-GATE_STEPS = 300
-GATE_TEMPERATURE = 4.0  # soft cell boundaries give two photos of one person nearly the same map
-MAPS = 8
-BLEND_SCALE = 0.3  # makes Adam move the maps more slowly than the shared one
-SAMPLE_BATCHES = 16  # batches sampled to estimate the initial shifts and the bin edges
-SHIFT_RIDGE = 20
 
 
 def fit_learned(
     rng: np.random.Generator,
-    embeddings: np.ndarray,
-    subjects: np.ndarray,
+    own: Dataset,
     population: Population,
     *,
     privacy: float,
+    rank: int | None,
+    margin: float | None,
+    leak_weight: float | None,
+    gate_units: int,
     steps: int,
+    maps: int = 8,
+    gate_temperature: float = 4.0,  # soft cells give two photos of one person nearly the same map
 ) -> dict[str, Any]:
     """The float32 arrays that `equalise_learned` and `output_edges` take, and each step's loss."""
-    chosen, people = own_sample(rng, subjects)
-    rows, trust = population.coordinates(embeddings[chosen]), own_trust(people)
-    course = prepare(rng, population, rows, people)
-    ratios = eigh(course.pooled, course.within, eigvals_only=True)[::-1]
-    rank, leak_weight = dialled(privacy, ratios, trust)
-    material = jax.device_put(course.material)
+    chosen, people = training_sample(rng, own.subjects, sampling.MAX_ROWS)
+    rows, trust = population.coordinates(own.embeddings[chosen]), sampling.own_trust(people)
+    data, pooled, within = sampling.prepare(rng, population, rows, people)
+    ratios, axes = eigh(pooled, within)
+    if (rank := rank or dialled_rank(privacy, ratios[::-1])) > len(ratios):
+        raise InputError(f"rank must be at most {len(ratios)} for this population, not {rank}.")
+    if leak_weight is None:
+        # With few people most of the leak comes from how users differ from the population, and a
+        # higher weight would harm recognition without removing that.
+        leak_weight = float(np.interp(trust, (0, 1), (0.14, 0.26)) * privacy**2)
 
-    gate_batches = course.batches(rng, min(steps, GATE_STEPS))
-    gate = jax.device_get(descent.train_gate(_first_gate(rng, course), material, gate_batches))
-    gate |= {name: gate[name] / GATE_TEMPERATURE for name in ("linear", "readout", "bias")}
-    sample = course.batches(rng, SAMPLE_BATCHES)
-    faces, chances = jax.device_get(_gated(gate, material, sample))
-    start = _first_equaliser(course, gate, faces, chances, rank)
-    equaliser, losses = descent.train_maps(start, material, course.batches(rng, steps), leak_weight)
+    # Both modules start from the cells, taken halfway to their adapted copies. The gate starts as
+    # their linear discriminant, scaled down to be less confident.
+    mix, means = np.add(*np.split(data.chances, 2)), np.add(*np.split(data.means, 2)) / 2
+    linear, placed = 0.7 * np.linalg.solve(pooled, means.T), jax.device_put(data)
+    gate = {
+        "linear": linear,
+        "units": rng.standard_normal((len(axes), gate_units)) / np.sqrt(len(axes)),
+        "readout": np.zeros((gate_units, len(mix))),
+        "bias": np.log(mix) - np.sum(means * linear.T, axis=1) / 2,
+    }
+    gate = _float32(descent.train_gate(gate, placed, sampling.batches(rng, data, min(steps, 300))))
+    start = {
+        "gate": gate | {name: gate[name] / gate_temperature for name in gate.keys() - {"units"}},
+        "shifts": means,
+        "blends": 0.3 * rng.standard_normal((len(mix), maps)),  # small, so the maps move slowly
+        "shared": axes[:, -rank:] / np.sqrt(ratios[-rank:].mean()),
+        "maps": np.zeros((len(axes), maps * rank)),
+    }
+    batches = sampling.batches(rng, data, steps)
+    equaliser, losses = descent.train_maps(start, placed, batches, margin or 4.0, leak_weight)
 
-    drawn, own = np.split(_outputs(equaliser, np.vstack([faces, rows])), [len(faces)])
+    drawn, real = jax.device_get(_outputs(equaliser, placed, sampling.batches(rng, data, 16)))
+    own_mean = mean_weights(people) @ real[: len(rows)]
     return _float32(
         {
             "centre": population.centre,
             "whitener": population.axes / population.spreads,
             "equaliser": equaliser,
-            "output_mean": (1 - trust) * drawn.mean(0) + trust * mean_weights(people) @ own,
+            "output_mean": (1 - trust) * drawn.mean(0) + trust * own_mean,
             "output_covariance": np.cov(drawn.T),
             "losses": losses,
         }
     )
 
 
-def dialled(privacy: float, ratios: np.ndarray, trust: float) -> tuple[int, float]:
-    """The equaliser's output rank and the weight of its leak loss, for a `privacy` setting.
+def dialled_rank(privacy: float, ratios: np.ndarray) -> int:
+    """The rank for a `privacy` setting. A face model with separation to spare gets a lower one.
 
-    The rank scales with 1 / sqrt(privacy), and the weight with privacy^2. A face model with
-    separation to spare gets a lower rank, which leaks less.
-
-    With few training people the weight is lower. Most of the leak then comes from how users differ
-    from the population, and a higher weight would harm recognition without removing that.
-
-    Args:
-        privacy: the user's setting; higher hides more.
-        ratios: each axis's variance divided by its within-person variance, largest first.
-        trust: from `own_trust`.
+    `ratios` has each axis's variance divided by its within-person variance, largest first.
     """
-    leak_weight = np.interp(trust, (0, 1), LEAK_WEIGHTS)
-    ample = separation(ratios) >= AMPLE_SEPARATION
-    enough = np.clip(ample.argmax() + 1 if ample.any() else RANKS[1], *RANKS)
-    rank = min(enough, MOST_OF_AXES * len(ratios)) / np.sqrt(privacy)
-    return int(np.clip(round(rank), 2, len(ratios))), float(leak_weight * privacy**2)
+    ample = separation(ratios) >= 4.63
+    enough = np.clip(ample.argmax() + 1 if ample.any() else np.inf, 40, 44)
+    return int(np.clip(round(min(enough, 0.75 * len(ratios)) / np.sqrt(privacy)), 2, len(ratios)))
 
 
 def output_edges(params: Mapping[str, Any], bins: int) -> np.ndarray:
@@ -106,57 +103,12 @@ def output_edges(params: Mapping[str, Any], bins: int) -> np.ndarray:
     return edges.astype(np.float32)
 
 
-def _first_gate(rng: np.random.Generator, course: Course) -> dict[str, np.ndarray]:
-    """The initial gate: a linear discriminant of the cells, scaled down to be less confident."""
-    cells, axes = course.cells, len(course.pooled)
-    linear = 0.7 * np.linalg.solve(course.pooled, cells.means.T)
-    return _float32(
-        {
-            "linear": linear,
-            "units": rng.standard_normal((axes, GATE_UNITS)) / np.sqrt(axes),
-            "readout": np.zeros((GATE_UNITS, len(cells.mix))),
-            "bias": np.log(cells.mix) - np.sum(cells.means * linear.T, axis=1) / 2,
-        }
-    )
-
-
-def _first_equaliser(
-    course: Course, gate: dict[str, np.ndarray], faces: np.ndarray, chances: np.ndarray, rank: int
-) -> dict[str, Any]:
-    """The initial weights: least-squares shifts, within-cell discriminant axes, and zero maps."""
-    cells = course.cells
-    normal = chances.T @ chances + SHIFT_RIDGE * np.eye(len(cells.mix))
-    shifts = cells.means + np.linalg.solve(normal, chances.T @ (faces - chances @ cells.means))
-
-    ratios, axes = eigh(course.pooled, course.within)
-    # Each map starts with one of the main patterns by which the cells' covariances differ.
-    pooled = np.tensordot(cells.mix, cells.covariances, axes=1)
-    differences = contrasts(cells.covariances, pooled).reshape(len(cells.mix), -1)
-    patterns = groups.strongest(differences.T * np.sqrt(cells.mix), MAPS)
-    strengths = np.linalg.norm(patterns, axis=1) + 1e-9
-    return _float32(
-        {
-            "gate": gate,
-            "shifts": shifts,
-            "blends": BLEND_SCALE
-            * patterns.T
-            / np.sqrt(strengths * strengths[0] * cells.mix[:, None]),
-            "shared": axes[:, -rank:] / np.sqrt(ratios[-rank:].mean()),
-            "maps": np.zeros((len(axes), MAPS * rank)),
-        }
-    )
-
-
 @jax.jit
-def _gated(gate: Any, material: Any, batches: Any) -> tuple[jax.Array, jax.Array]:
-    """Faces sampled for `batches`, and the gate's probability of each cell for each face."""
-    faces = jax.lax.map(lambda batch: draw_pairs(material, batch), batches)
-    faces = faces.reshape(-1, faces.shape[-1])
-    return faces, jax.nn.softmax(Gate(gate)(faces))
-
-
-def _outputs(equaliser: Any, rows: np.ndarray) -> np.ndarray:
-    return np.asarray(jax.jit(lambda arrays, rows: GatedEqualiser(arrays)(rows))(equaliser, rows))
+def _outputs(arrays: Any, data: sampling.TrainingSet, batches: Any) -> tuple[jax.Array, jax.Array]:
+    """The equaliser's outputs for the faces that `batches` draw, and for the own rows."""
+    faces = jax.lax.map(lambda batch: sampling.draw_pairs(data, batch), batches)
+    equaliser = GatedEqualiser(arrays)
+    return equaliser(faces.reshape(-1, faces.shape[-1])), equaliser(data.own_rows)
 
 
 def _float32(arrays: dict[str, Any]) -> dict[str, Any]:

@@ -7,23 +7,21 @@ some matrix C, whose rows are called *contrasts*. To save time, C is cut down to
 
 import numpy as np
 
-PAIR_WEIGHT = 0.2  # the weight of a crossed group such as "women aged 34+"; "women" has 1
 
-
-def differences(mix: np.ndarray, tables: list[np.ndarray], *, pairs: bool) -> np.ndarray:
+def differences(mix: np.ndarray, tables: list[np.ndarray], *, pair_weight: float) -> np.ndarray:
     """The (groups, cells) contrasts: sqrt(group weight) * (the group's cell proportions - `mix`).
 
     Args:
         mix: (cells,), the overall cell proportions, summing to one.
         tables: for each attribute, the (cells, classes) fraction of each cell in each class.
-        pairs: whether to add groups that cross the attribute with the fewest classes with each
-            other attribute, such as gender with age.
+        pair_weight: the weight of a crossed group such as "women from 34", where "women" has 1.
+            The attribute with the fewest classes is crossed with each other one.
     """
     weighted = [(1.0, table) for table in tables]
-    if pairs:
+    if pair_weight:
         first, *others = sorted(tables, key=lambda table: (table.shape[1], -mix @ table.sum(1)))
         crossed = ((first[:, :, None] * table[:, None]).reshape(len(mix), -1) for table in others)
-        weighted += [(PAIR_WEIGHT, table) for table in crossed]
+        weighted += [(pair_weight, table) for table in crossed]
     rows = []
     for weight, table in weighted:
         members = (mix[:, None] * table).T

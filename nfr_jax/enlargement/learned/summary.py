@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset, as_embeddings
 from nfr_jax.data.people import sample_rows
 from nfr_jax.enlargement.learned import cells
 from nfr_jax.enlargement.learned.denoising import denoised
 from nfr_jax.enlargement.moments import MAX_IMAGES, image_weights
-from nfr_jax.errors import InputError
 
 MIN_CELL = 20  # the fewest people per cell
 MAX_DATASETS = 16
@@ -72,7 +72,7 @@ def statistics(datasets: Sequence[Dataset]) -> dict[str, np.ndarray]:
 def _check_size(datasets: Sequence[Dataset]) -> None:
     if len(datasets) > MAX_DATASETS:
         raise InputError(f"A population is made from at most {MAX_DATASETS} data sets.")
-    if datasets[0].embeddings.shape[1] > MAX_WIDTH:
+    if datasets[0].width > MAX_WIDTH:
         raise InputError(f"A population's embeddings have at most {MAX_WIDTH} values.")
 
 

@@ -3,9 +3,8 @@
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
+from nfr_jax.common.parallel import spans
 from nfr_jax.evaluation.attacker import Attacker, Task
-from nfr_jax.evaluation.attackers._once import once_per_task
-from nfr_jax.parallel import spans
 
 SMALL_SAMPLE = 300  # rows
 TRIAL_TREES = 12
@@ -20,7 +19,6 @@ def _coarse(rows: np.ndarray) -> np.ndarray:
     return np.rint(rows * np.float32(8 * np.sqrt(rows.shape[1])))
 
 
-@once_per_task
 def _columns(task: Task) -> np.ndarray:
     columns = np.empty_like(task.train, order="F")  # a tree reads one feature at a time
     for rows in spans(len(columns), 64):
@@ -48,7 +46,7 @@ def _grow(task: Task, trees: int, leaf: int, features: float) -> RandomForestCla
         max_samples=_sample_size(task),
         random_state=task.seed,
     )
-    return forest.fit(_columns(task), task.labels)
+    return forest.fit(task.once(_columns), task.labels)
 
 
 def predict(task: Task, *, leaf: int = 3, features: float = 1.0) -> np.ndarray:
@@ -64,7 +62,7 @@ def out_of_bag(task: Task, *, leaf: int, features: float) -> np.ndarray:
     forest = _grow(task, TRIAL_TREES, leaf, features)
     votes = np.zeros((len(task.labels), len(forest.classes_)))
     for tree, seen in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-        shares = tree.predict_proba(_columns(task), check_input=False)
+        shares = tree.predict_proba(task.once(_columns), check_input=False)
         shares[seen] = 0
         votes += shares
     return forest.classes_[votes.argmax(1)]

@@ -6,10 +6,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from nfr_jax.evaluation.attacker import Attacker, Task
 from nfr_jax.evaluation.attackers._bagging import balanced_vote
-from nfr_jax.evaluation.attackers._once import once_per_task
 
 
-@once_per_task
 def _narrowed(task: Task) -> tuple[np.ndarray, np.ndarray]:
     """The training and test rows in a basis of the training rows' span, if that is much narrower.
 
@@ -24,7 +22,7 @@ def _narrowed(task: Task) -> tuple[np.ndarray, np.ndarray]:
 
 
 def predict(task: Task, *, cost: float = 10.0) -> np.ndarray:
-    train, test = _narrowed(task)
+    train, test = task.once(_narrowed)
 
     def margins(rows: np.ndarray) -> np.ndarray:
         regression = LogisticRegression(C=cost, max_iter=200)

@@ -10,11 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from nfr_jax.common.batching import padded, padded_count
 from nfr_jax.core.templates import Array
-from nfr_jax.evaluation.attacker import Attacker, Task
-from nfr_jax.evaluation.attackers._whitening import VIEWS, whitened
-from nfr_jax.evaluation.linear import zero_padded
-from nfr_jax.model import host
+from nfr_jax.evaluation.attacker import AXIS_VIEWS, Attacker, Task
 
 HIDDEN = 192
 BATCH = 256
@@ -51,15 +49,13 @@ def _layer(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[np.ndar
 
 
 def predict(task: Task, *, whiten: float = 1.0, decay: float = 0.3) -> np.ndarray:
-    task, rng = whitened(task, whiten), np.random.default_rng(task.seed)
+    task, rng = task.whitened(whiten), np.random.default_rng(task.seed)
     classes, labels = np.unique(task.labels, return_inverse=True)
     weights = task.weights / np.bincount(labels, task.weights)[labels]
     gain = np.float32(np.sqrt(task.test.shape[1]))
-    copies, test = (zero_padded(gain * rows, 32) for rows in (task.copies, task.test))
-    layers = (
-        _layer(rng, test.shape[1], HIDDEN),
-        _layer(rng, HIDDEN, host.padded_count(len(classes))),
-    )
+    copies = padded(gain * task.copies, len(task.copies), columns=32)
+    test = padded(gain * task.test, columns=32)
+    layers = _layer(rng, test.shape[1], HIDDEN), _layer(rng, HIDDEN, padded_count(len(classes)))
     state, shape = (layers, jax.jit(OPTIMISER.init)(layers)), (STEPS_PER_CALL, BATCH)
     calls = max(1, round(DRAWS * len(labels) / np.prod(shape)))
     schedule = np.linspace(LEARNING_RATE, 0, calls * STEPS_PER_CALL, False, dtype=np.float32)
@@ -71,4 +67,4 @@ def predict(task: Task, *, whiten: float = 1.0, decay: float = 0.3) -> np.ndarra
 
 
 SPACE = {"whiten": [0.0, 1.0], "decay": [0.05, 0.3, 2.0]}
-ATTACKERS = [Attacker(f"{view}_mlp", view, predict, SPACE) for view in VIEWS]
+ATTACKERS = [Attacker(f"{view}_mlp", view, predict, SPACE) for view in AXIS_VIEWS]

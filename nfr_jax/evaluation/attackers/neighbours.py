@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from nfr_jax.common.parallel import spans
 from nfr_jax.evaluation.attacker import Attacker, Task
-from nfr_jax.parallel import spans
 
 
 def _nearest(task: Task, neighbours: int, decay: float) -> tuple[np.ndarray, np.ndarray]:

@@ -7,31 +7,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nfr_jax.common.batching import padded
 from nfr_jax.core.templates import Array
-from nfr_jax.evaluation.attacker import Attacker, Task
-from nfr_jax.evaluation.attackers._once import once_per_task
-from nfr_jax.evaluation.attackers._whitening import VIEWS
-from nfr_jax.evaluation.linear import zero_padded
+from nfr_jax.evaluation.attacker import AXIS_VIEWS, Attacker, Task
 
 COLUMNS = 32  # widths are padded to a multiple of this, which affects all classes equally
 
 
 @jax.jit
-def _moments(copies: Array, weights: Array) -> tuple[jax.Array, jax.Array]:
-    """The weighted mean and covariance of (copies, rows, features)."""
-    shares = weights / (weights.sum() * len(copies))
-    mean = jnp.sum(shares * copies, axis=(0, 1))
-    rows = (jnp.sqrt(shares) * (copies - mean)).reshape(-1, len(mean))
-    return mean, jnp.matmul(rows.T, rows, precision="highest")
+def _moments(rows: Array, weights: Array) -> tuple[jax.Array, jax.Array]:
+    """The weighted mean and covariance."""
+    mean = jnp.sum(weights * rows, axis=0) / weights.sum()
+    scaled = jnp.sqrt(weights / weights.sum()) * (rows - mean)
+    return mean, jnp.matmul(scaled.T, scaled, precision="highest")
 
 
-@once_per_task
 def _class_moments(task: Task) -> list[tuple[jax.Array, jax.Array]]:
-    members = (task.labels == kind for kind in np.unique(task.labels))
-    return [
-        _moments(zero_padded(task.copies[:, rows], COLUMNS), zero_padded(task.weights[rows, None]))
-        for rows in members
-    ]
+    rows, weights = np.concatenate(task.copies), np.tile(task.weights, len(task.copies))[:, None]
+    members = (np.tile(task.labels == kind, len(task.copies)) for kind in np.unique(task.labels))
+    return [_moments(padded(rows[one], columns=COLUMNS), padded(weights[one])) for one in members]
 
 
 @jax.jit
@@ -48,7 +42,7 @@ def predict(task: Task, *, pooling: float = 0.3, ridge: float = 0.3) -> np.ndarr
     A class's covariance is (1 - pooling) own + pooling × pooled + ridge × mean variance × I. A
     `ridge` near 0 gives whitened distances, and 1 nearly Euclidean ones.
     """
-    moments, test = jax.device_get(_class_moments(task)), zero_padded(task.test, COLUMNS)
+    moments, test = jax.device_get(task.once(_class_moments)), padded(task.test, columns=COLUMNS)
     pooled = np.mean([covariance for _, covariance in moments], axis=0)
     floor = (ridge * np.trace(pooled) / task.test.shape[1] + 1e-12) * np.eye(len(pooled))
     costs = [
@@ -59,4 +53,4 @@ def predict(task: Task, *, pooling: float = 0.3, ridge: float = 0.3) -> np.ndarr
 
 
 SPACE = {"pooling": (0.0, 1.0), "ridge": (1e-4, 1.0, "log-uniform")}
-ATTACKERS = [Attacker(f"{view}_qda", view, predict, SPACE) for view in VIEWS]
+ATTACKERS = [Attacker(f"{view}_qda", view, predict, SPACE) for view in AXIS_VIEWS]

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.svm import SVC, SVR
 
-from nfr_jax.evaluation.attacker import Attacker, Task
+from nfr_jax.common.parallel import spans
+from nfr_jax.evaluation.attacker import AXIS_VIEWS, Attacker, Task
 from nfr_jax.evaluation.attackers._bagging import bags, balanced_vote
-from nfr_jax.evaluation.attackers._whitening import VIEWS, whitened
 from nfr_jax.evaluation.linear import squared_distances
-from nfr_jax.parallel import spans
 
 # Takes a bag (indices of training rows). Returns the squared distances from training rows to
 # training rows, those from test rows to training rows, and the bag's indices in both matrices.
@@ -21,7 +20,7 @@ def _given(task: Task) -> Distances:
 
 
 def _between_axes(task: Task, whiten: float) -> Distances:
-    task = whitened(task, whiten)
+    task = task.whitened(whiten)
 
     def distances(bag: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         found = squared_distances(np.vstack([task.train[bag], task.test]), len(bag))
@@ -103,6 +102,6 @@ ATTACKERS = [
     Attacker("svm", "distances", on_distances, DISTANCE_SPACE, regress=regress_on_distances),
     *(
         Attacker(f"{view}_svm", view, on_axes, AXIS_SPACE, regress=regress_on_axes)
-        for view in VIEWS
+        for view in AXIS_VIEWS
     ),
 ]

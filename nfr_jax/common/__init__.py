@@ -1,0 +1,1 @@
+"""What every package may use: errors, limits, safe writes, downloads, threads and plug-ins."""

@@ -1,0 +1,1 @@
+"""The equaliser that needs identities, but no attribute labels."""

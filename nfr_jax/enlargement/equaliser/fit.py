@@ -1,0 +1,98 @@
+"""Removes demographic structure from embeddings, using identities but no attribute labels.
+
+A Gaussian mixture, the *gate*, divides people into overlapping *parts*, such as "mostly older men".
+A face's *shares* say how much it belongs to each part. Each part has a shift and a linear map that
+give it the same mean and covariance as the other parts, and a face is transformed by their average,
+weighted by its shares. docs/equaliser.md has the equations and limits.
+
+Applying an equaliser needs only JAX. The fitting modules are imported when one is fitted.
+"""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from nfr_jax.common.errors import InputError
+from nfr_jax.core.vectors import unit, unit_of_any_length
+from nfr_jax.enlargement.moments import training_sample
+
+Params = Mapping[str, jax.Array | np.ndarray]
+
+MAX_ROWS = 100_000
+SPARE_AXES = 64  # extra input axes, so that the maps can avoid the directions that leak most
+
+
+def fit_equaliser(
+    rng: np.random.Generator,
+    embeddings: np.ndarray,
+    subjects: np.ndarray,
+    *,
+    rank: int | None = None,
+    strict: bool = False,
+) -> dict[str, np.ndarray]:
+    """Fit the float32 arrays that `equalise` applies.
+
+    `rank` is the output width: a lower one leaks less and recognises worse. By default it is the
+    lowest that keeps nearly all of `discriminant.separation`, or two thirds of it when `strict`.
+    """
+    from nfr_jax.enlargement import discriminant
+    from nfr_jax.enlargement.equaliser.parts import fit_gate
+    from nfr_jax.enlargement.equaliser.transport import fit_transport
+
+    chosen, people = training_sample(rng, subjects, MAX_ROWS)
+    rows = unit(embeddings[chosen].astype(np.float64))
+    mean, axes, ratios, unseen_ratios = discriminant.fit_discriminant(rows, people)
+    demographic = discriminant.count_demographic(unseen_ratios)
+    budget = discriminant.STRICT if strict else discriminant.DEFAULT
+    dropped, enough = discriminant.choose_axes(unseen_ratios, budget)
+    if rank is None:
+        rank = enough
+    elif not 2 <= rank <= len(ratios) - demographic:
+        raise InputError(
+            f"rank must be from 2 to {len(ratios) - demographic} for these embeddings, not {rank}."
+        )
+
+    rows = rows @ axes - mean @ axes
+    gate = fit_gate(rng, rows, people, demographic)
+    if gate.wide:  # attributes lie on all axes, so dropping ordinary ones would hide nothing
+        dropped = discriminant.count_outstanding(unseen_ratios)
+    dropped = min(dropped, len(ratios) - rank)
+    kept = slice(dropped, dropped + rank + SPARE_AXES)
+    shifts, maps = fit_transport(rows[:, kept], people, gate.shares, ratios[kept], rank)
+    params = {
+        "mean": mean,
+        "gate_axes": axes[:, : gate.mixture.centres.shape[1]],
+        "kept_axes": axes[:, kept],
+        "part_centres": gate.mixture.centres,
+        "part_whiteners": gate.mixture.whiteners,
+        "part_offsets": gate.mixture.offsets,
+        "part_shifts": shifts,
+        "part_maps": maps,
+    }
+    return {name: np.array(value, dtype=np.float32, order="C") for name, value in params.items()}
+
+
+def equalise(params: Params, embeddings: ArrayLike) -> jax.Array:
+    """Maps (n, width) embeddings of any norm to (n, rank) unit vectors, row by row.
+
+    For a normalised and centred embedding x with shares p, the result is the unit vector along
+
+        sum_j p_j (x @ kept_axes - p @ part_shifts) @ part_maps[j]
+    """
+    # Accelerators would round these products to 10 bits, and templates would differ by device.
+    with jax.default_matmul_precision("highest"):
+        rows = unit_of_any_length(jnp.asarray(embeddings, dtype=jnp.float32)) - params["mean"]
+        shares = _shares(params, rows @ params["gate_axes"])
+        centred = rows @ params["kept_axes"] - shares @ params["part_shifts"]
+        moved = jnp.einsum("ni,pij->npj", centred, params["part_maps"])
+        return unit_of_any_length(jnp.sum(shares[:, :, None] * moved, axis=1))
+
+
+def _shares(params: Params, gates: jax.Array) -> jax.Array:
+    """How much each row belongs to each part of the mixture."""
+    offsets = gates[:, None, :] - params["part_centres"]
+    white = jnp.einsum("npi,pij->npj", offsets, params["part_whiteners"], precision="highest")
+    return jax.nn.softmax(params["part_offsets"] - jnp.sum(white**2, axis=-1))

@@ -1,0 +1,1 @@
+"""The paper's enlargement network (section 4.4)."""

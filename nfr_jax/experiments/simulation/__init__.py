@@ -1,0 +1,1 @@
+"""The simulation of a very large gallery."""

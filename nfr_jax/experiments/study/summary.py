@@ -1,0 +1,213 @@
+"""Combines the measurements of all folds into the rows of `results.json`."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from nfr_jax import planner
+from nfr_jax.data.dataset import Dataset
+from nfr_jax.evaluation import leakage
+from nfr_jax.evaluation.records import Attempt, Attempts, Links
+from nfr_jax.experiments.results import (
+    BestAttack,
+    BestLink,
+    BestRegression,
+    Calibrated,
+    Linkage,
+    RowResult,
+    Theory,
+)
+from nfr_jax.experiments.seeds import derived_rng
+from nfr_jax.experiments.study.measure import FoldResult
+from nfr_jax.experiments.study.rows import Row
+from nfr_jax.model.options import recorded
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Answers:
+    """The true labels of one fold's test rows.
+
+    `medians` has the attacker's median of each continuous attribute, which is the best blind guess.
+    """
+
+    subjects: np.ndarray
+    attributes: Mapping[str, np.ndarray]
+    medians: Mapping[str, float]
+
+    @classmethod
+    def of(cls, exposed: Dataset, known: int) -> "Answers":
+        """From the attacker's `known` rows and the test rows after them."""
+        medians = {
+            name: float(np.nanmedian(labels[:known]))
+            for name, labels in exposed.attributes.items()
+            if leakage.is_continuous(labels)
+        }
+        test = exposed.take(np.arange(known, len(exposed)))
+        return cls(test.subjects, test.attributes, medians)
+
+    def marked(self, name: str, attempt: Attempt) -> leakage.Marked:
+        """The subjects and labels of the labelled rows, and the attempt's `leakage.marks`."""
+        rows = leakage.is_known(self.attributes[name])
+        return self.subjects[rows], self.attributes[name][rows], np.array(attempt.per_row)
+
+
+def of_study(
+    config: ConfigDict, rows: list[Row], measured: list[list[FoldResult]], answers: list[Answers]
+) -> tuple[RowResult, ...]:
+    """One `RowResult` per row, with one value per fold in each list. The first is unprotected."""
+    found = [_row(config, row, folds, answers) for row, folds in zip(rows, measured, strict=True)]
+    for place, folds in enumerate(measured):
+        if folds[0].positive_counts:
+            # Rows that differ in L alone are also predicted from the longest of them.
+            alike = [
+                m
+                for m, row in zip(measured, found, strict=True)
+                if _but_length(row) == _but_length(found[place])
+            ]
+            longest = max(alike, key=lambda other: other[0].settings["length"])
+            theory = _theory(folds, longest, config.target_eer)
+            found[place] = dataclasses.replace(found[place], theory=theory)
+    return tuple(_against(found[0], row) for row in found)
+
+
+def of_attacks(seed: int, attempts: list[Attempts], answers: list[Answers]) -> dict[str, Any]:
+    """The fields of a `RowResult` that hold every attacker's scores, and the best attacker's."""
+    fields: dict[str, dict] = {"attacks": {}, "best": {}, "regressions": {}, "best_regression": {}}
+    for name, scores in _table(attempts, lambda attempt: attempt.score).items():
+        continuous = name in answers[0].medians
+        means = {attacker: float(np.mean(folds)) for attacker, folds in scores.items()}
+        attacker = (min if continuous else max)(means, key=means.__getitem__)
+        folds = [
+            a.marked(name, one[name][attacker]) for a, one in zip(answers, attempts, strict=True)
+        ]
+        interval = leakage.confidence_interval(derived_rng(seed, "interval"), folds)
+        if continuous:
+            blind = [np.nanmean(np.abs(a.attributes[name] - a.medians[name])) for a in answers]
+            guessing = float(np.mean(blind))
+            needed = leakage.people_needed_for_number(folds, interval, guessing)
+            best: Any = BestRegression(attacker, means[attacker], interval, guessing, needed)
+        else:
+            chance = float(np.mean([1 / len(np.unique(labels)) for _, labels, _ in folds]))
+            needed = leakage.people_needed(folds, interval, chance)
+            best = BestAttack(attacker, means[attacker], interval, chance, people_needed=needed)
+        fields["regressions" if continuous else "attacks"][name] = scores
+        fields["best_regression" if continuous else "best"][name] = best
+    return fields | {"hyperparameters": _table(attempts, lambda attempt: attempt.hyperparameters)}
+
+
+def _row(
+    config: ConfigDict, row: Row, folds: list[FoldResult], answers: list[Answers]
+) -> RowResult:
+    kind, first, options = row.method.kind, folds[0], recorded(row.options)
+    fields = of_attacks(config.seed, [fold.attacks for fold in folds], answers)
+    if recognitions := [fold.recognition for fold in folds if fold.recognition]:
+        fields |= vars(_per_fold(recognitions))
+        fields["roc_fnmr"] = tuple(np.mean(fields.pop("roc"), axis=0).tolist())
+    if row.target:
+        dials = [fold.dial for fold in folds if fold.dial]
+        values, missed = tuple(dial.value for dial in dials), sum(not d.reached for d in dials)
+        fields["calibrated"] = Calibrated(row.target.label, row.dial[0], values, missed)
+        options[row.dial[0]] = float(np.mean(values))
+    if positives := [fold.positive_attacks for fold in folds if fold.positive_attacks]:
+        scores = _table(positives, lambda attempt: attempt.score)
+        fields["positive_attacks"] = {
+            name: scores[name] for name in fields["attacks"] if name in scores
+        }
+    if links := [fold.links for fold in folds if fold.links]:
+        fields["linkage"] = _linkage(links)
+    return RowResult(
+        method=row.method.name,
+        label=row.label,
+        options=options,
+        supervised=kind.supervised or kind.uses_population,
+        secret=row.secret,
+        settings=first.settings,
+        pairs_accuracy=tuple(f.pairs_accuracy for f in folds if f.pairs_accuracy is not None),
+        inversion=_per_fold([fold.inversion for fold in folds]),
+        losses=first.losses,
+        **fields,
+    )
+
+
+def _against(original: RowResult, row: RowResult) -> RowResult:
+    """`row` with its suppression rates and PIC, measured against the unprotected `original`."""
+    best = {}
+    for name, attack in row.best.items():
+        accuracies = original.best[name].accuracy, attack.accuracy
+        pic = leakage.pic(*accuracies, *_means(original.eer, row.eer)) if row.eer else None
+        best[name] = dataclasses.replace(
+            attack, suppression=leakage.suppression(*accuracies), pic=pic
+        )
+    suppression = {
+        name: {
+            attacker: leakage.suppression(*_means(original.attacks[name][attacker], folds))
+            for attacker, folds in attacks.items()
+        }
+        for name, attacks in row.attacks.items()
+    }
+    return dataclasses.replace(row, best=best, suppression=suppression)
+
+
+def _linkage(folds: list[Links]) -> Linkage:
+    def best(case: str) -> BestLink:
+        names = [name for name in folds[0].cases[case] if all(name in f.cases[case] for f in folds)]
+        linkers = {name: _per_fold([fold.cases[case][name] for fold in folds]) for name in names}
+        name = max(linkers, key=lambda name: np.mean(linkers[name].d_sys))
+        found = linkers[name]
+        shares = (tuple(np.mean(side, axis=0).tolist()) for side in (found.mated, found.non_mated))
+        each = {name: link.d_sys for name, link in linkers.items()}
+        return BestLink(*_means(found.d_sys, found.floor), name, each, *shares)  # type: ignore
+
+    forged = float(np.mean([fold.forgery_accepted for fold in folds]))
+    return Linkage(**{case: best(case) for case in folds[0].cases}, forgery_accepted=forged)
+
+
+def _theory(folds: list[Any], longest: list[Any], eer: float) -> Theory:
+    """Equation 4 on the scores of positive templates, beside the measured negative ones."""
+    bins, length = folds[0].settings["bins"], folds[0].settings["length"]
+    pooled = np.sum([fold.positive_counts for fold in folds], axis=0)
+    measured = np.sum([fold.negative_counts for fold in folds], axis=0)
+    seen, shortest = np.flatnonzero(measured.sum(0)), planner.shortest(pooled, bins, eer=eer)
+
+    def window(masses: np.ndarray) -> tuple[tuple[float, ...], ...]:
+        return tuple(map(tuple, masses[:, seen[0] : seen[-1] + 1].tolist()))
+
+    return Theory(
+        eer=tuple(planner.predict(fold.positive_counts, bins).eer for fold in folds),
+        first_distance=int(seen[0]),
+        measured=window(measured / measured.sum(1, keepdims=True)),
+        predicted=window(planner.predict(pooled, bins).masses),
+        recommended_length=shortest.length if shortest else None,
+        eer_from_longest=tuple(
+            planner.predict(fold.positive_counts, bins, length).eer for fold in longest
+        ),
+    )
+
+
+def _but_length(row: RowResult) -> tuple:
+    return row.method, {**row.settings, "length": 0}
+
+
+def _means(*lists: Sequence[float]) -> list[float]:
+    return [float(np.mean(values)) for values in lists]
+
+
+def _per_fold(folds: Sequence[Any]) -> Any:
+    """Merges one record per fold into a single record, with a tuple in place of each value."""
+    first = folds[0]
+    if dataclasses.is_dataclass(first):
+        return type(first)(**_per_fold([vars(fold) for fold in folds]))  # type: ignore[misc]
+    if isinstance(first, Mapping):
+        return {key: _per_fold([fold[key] for fold in folds]) for key in first}
+    return tuple(folds)
+
+
+def _table(folds: list[Attempts], field: Callable[[Attempt], Any]) -> dict[str, dict[str, tuple]]:
+    return {
+        name: {attacker: tuple(field(fold[name][attacker]) for fold in folds) for attacker in tried}
+        for name, tried in folds[0].items()
+        if tried
+    }
