@@ -69,7 +69,7 @@ def test_shared_distances_give_the_plain_regressors_estimates(people):
     values /= values[train].std()
     plain = SVR(C=3, gamma=0.5).fit(rows[train], values[train]).predict(rows[test])
     task = evidence.distances.task(train, test, values, people.subjects, 0)
-    np.testing.assert_allclose(svm.regress_on_distances(task), plain, atol=0.01)
+    np.testing.assert_allclose(svm.predict(task), plain, atol=0.01)
 
 
 def test_one_view_at_a_time_gives_the_same_attempts(people, monkeypatch):

@@ -72,7 +72,7 @@ def test_shared_distances_give_the_plain_svms_answers(people):
     rows, train, test = evidence.templates.copies[0], np.arange(0, 600, 2), np.arange(600, 1200)
     train = train[balanced_sample(np.random.default_rng(0), labels[train], 300)]
     plain = SVC(C=3, gamma=0.5).fit(rows[train], labels[train])
-    shared = svm.on_distances(evidence.distances.task(train, test, labels, people.subjects, 0))
+    shared = svm.predict(evidence.distances.task(train, test, labels, people.subjects, 0))
     assert np.mean(shared == plain.predict(rows[test])) > 0.99  # three-way ties may differ
 
 
@@ -178,7 +178,7 @@ def test_the_linear_algebra_equals_the_libraries(width):
     targets = rows[:, :3] + rng.normal(5, 1, (700, 3)).astype("f4")
     ridge = RidgeCV(rows.var(0).sum() * linear.RIDGE_STRENGTHS).fit(rows.astype(float), targets)
     np.testing.assert_allclose(
-        linear.Ridge.fit(rows, targets)(rows), ridge.predict(rows), atol=1e-2
+        linear.ridge_estimates(rows, targets, rows), ridge.predict(rows), atol=1e-2
     )
 
 

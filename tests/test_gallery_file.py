@@ -19,7 +19,6 @@ from hypothesis import strategies as st
 import nfr_jax
 from benchmarks.kills import FIRST, everybody, write_first_format
 from nfr_jax import InputError
-from nfr_jax.common.atomic import atomic_write
 from nfr_jax.gallery import database
 from nfr_jax.gallery.sealing import ModelKey
 from nfr_jax.gallery.store import Store
@@ -339,11 +338,6 @@ def test_no_hard_links_are_needed(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "link", link)
     assert filled(tmp_path / "g", made_up("a")).backup(tmp_path / "copy") == 1
-    with atomic_write(tmp_path / "new", new=True) as file:
-        file.write(b"first")
-    with pytest.raises(FileExistsError), atomic_write(tmp_path / "new", new=True):
-        pass
-    assert (tmp_path / "new").read_bytes() == b"first"
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,9 @@ def lfw_model(faces):
         return dataclasses.replace(model, calibration=calibration)
 
     def model(name, count, version=2):
-        return dataclasses.replace(fit(name, count), **({"extras": Extras()} if version == 1 else {}))
+        return dataclasses.replace(
+            fit(name, count), **({"extras": Extras()} if version == 1 else {})
+        )
 
     return model
 
@@ -79,7 +81,9 @@ def test_distances_are_mahalanobis_distances(count, width):
 def test_a_profile_is_small_and_never_of_a_few_faces():
     rows = np.random.default_rng(0).normal(size=(100, 20_000))
     assert sum(array.nbytes for array in profile.describe(rows, np.arange(100)).values()) < 1 << 20
-    assert profile.describe(rows[:1], np.zeros(1)) == profile.describe(rows, np.arange(100) % 9) == {}
+    assert (
+        profile.describe(rows[:1], np.zeros(1)) == profile.describe(rows, np.arange(100) % 9) == {}
+    )
     assert profile.describe(np.ones((50, 4)), np.arange(50)) == {}
 
 

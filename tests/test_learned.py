@@ -14,8 +14,8 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score
 
 import nfr_jax
-from nfr_jax.model.model_file import fingerprint
 from nfr_jax import metrics
+from nfr_jax.common.errors import InputError
 from nfr_jax.core import templates
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset
@@ -24,14 +24,13 @@ from nfr_jax.data.files.npz import read_arrays, write_arrays
 from nfr_jax.data.people import photo_numbers
 from nfr_jax.enlargement.learned import cells, groups, sampling
 from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt, memberships
-from nfr_jax.enlargement.learned.denoising import denoised
 from nfr_jax.enlargement.learned.fit import dialled_rank
-from nfr_jax.enlargement.learned.sampling import PAIRS, draw_pairs
 from nfr_jax.enlargement.learned.modules import equalise_learned
-from nfr_jax.enlargement.moments import training_sample
+from nfr_jax.enlargement.learned.sampling import PAIRS, draw_pairs
+from nfr_jax.enlargement.moments import denoised, training_sample
 from nfr_jax.enlargement.population import SHIPPED, as_population, looks_like, summarise
-from nfr_jax.common.errors import InputError
 from nfr_jax.model.fitting import fit_dataset
+from nfr_jax.model.model_file import fingerprint
 
 WIDTH = 24
 QUICK = {"length": 512, "steps": 600}
@@ -225,7 +224,9 @@ def test_adaptation_finds_the_mix_and_the_shift_of_unlabelled_people():
 def test_both_faces_of_a_drawn_pair_follow_their_cell(own, population):
     rng = np.random.default_rng(0)
     rows, people = training_sample(rng, own.subjects, 1000)
-    data, *_ = sampling.prepare(rng, population, population.coordinates(own.embeddings[rows]), people)
+    data, *_ = sampling.prepare(
+        rng, population, population.coordinates(own.embeddings[rows]), people
+    )
     batch = sampling.Batch(np.full(2000, 3), np.array([0, 16_000]), None)
     pairs = np.asarray(draw_pairs(data, batch)).reshape(2000, 2, PAIRS, WIDTH)
     for side in (0, 1):

@@ -72,7 +72,10 @@ def test_an_outside_method_shares_its_training_only_if_it_says_so(late, trained,
         ("def protect(self, x, key): return x[:, :5]", "compare gives"),
         ("def compare(self, a, b): return -a @ b.T", "higher for the same face"),
         ("def invert(self, references): return references[:, :2]", "invert gives"),
-        ("train = classmethod(lambda cls, rng, data: 1 / 0)", "train returns.*\n.*mine.py, line 4: ZeroDivision"),
+        (
+            "train = classmethod(lambda cls, rng, data: 1 / 0)",
+            "train returns.*\n.*mine.py, line 4: ZeroDivision",
+        ),
         ("train = classmethod(lambda cls, rng, data: [1])", "must be a dict of arrays"),
     ],
 )

@@ -52,7 +52,9 @@ def _parse(texts: list[str], kind: type) -> Any:
     items: list = []
     for text in texts:
         words = filter(None, map(str.strip, text.strip("()[] ").split(",")))
-        items += whole if isinstance(whole := _literal(text), tuple | list) else map(_literal, words)
+        items += (
+            whole if isinstance(whole := _literal(text), tuple | list) else map(_literal, words)
+        )
     return items
 
 

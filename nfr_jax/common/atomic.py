@@ -33,14 +33,14 @@ def check_output(output: PathLike, *inputs: PathLike | None, replace_model: bool
 
 
 @contextlib.contextmanager
-def atomic_write(path: PathLike, *, private: bool = True, new: bool = False) -> Iterator[IO[bytes]]:
+def atomic_write(path: PathLike, *, private: bool = True) -> Iterator[IO[bytes]]:
     """Like `atomic_path`, but yields the temporary file opened for binary writing."""
-    with atomic_path(path, private=private, new=new) as partial, partial.open("wb") as file:
+    with atomic_path(path, private=private) as partial, partial.open("wb") as file:
         yield file
 
 
 @contextlib.contextmanager
-def atomic_path(path: PathLike, *, private: bool = True, new: bool = False) -> Iterator[Path]:
+def atomic_path(path: PathLike, *, private: bool = True) -> Iterator[Path]:
     """Yields the path of an empty temporary file, and moves that file to `path` on success.
 
     It never replaces a gallery, and it replaces a model only if it is a model itself.
@@ -48,7 +48,6 @@ def atomic_path(path: PathLike, *, private: bool = True, new: bool = False) -> I
     Args:
         path: the destination. Missing folders are made.
         private: whether only its owner may read it.
-        new: whether to raise `FileExistsError` rather than replace a file.
     """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,11 +56,8 @@ def atomic_path(path: PathLike, *, private: bool = True, new: bool = False) -> I
         partial.touch(0o600 if private else 0o666, exist_ok=False)
         yield partial
         _flush(partial, os.O_RDWR)
-        if new:
-            _move_to_new(partial, path)
-        else:
-            check_output(path, replace_model=_is_model(partial))
-            partial.replace(path)
+        check_output(path, replace_model=_is_model(partial))
+        partial.replace(path)
         with contextlib.suppress(OSError):  # Windows and some shares cannot flush a folder
             _flush(path.parent, os.O_RDONLY)
     except OSError as error:
@@ -70,16 +66,6 @@ def atomic_path(path: PathLike, *, private: bool = True, new: bool = False) -> I
         raise
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _move_to_new(partial: Path, path: Path) -> None:
-    try:
-        os.link(partial, path)
-    except FileExistsError:
-        raise
-    except OSError:  # FAT and some shares have no hard links
-        path.touch(exist_ok=False)
-        partial.replace(path)
 
 
 def _flush(path: Path, mode: int) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the shipped configs inside the package, and a checkout beside it.
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
+_OURS = (PACKAGE, CONFIGS, Path(sysconfig.get_path("stdlib")).resolve())
 _FORKED = ("methods", "attackers", "sources", "configs")  # folders in which a fork adds files
 
 
@@ -77,12 +78,9 @@ def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 def is_users(file: str) -> bool:
     """Whether a source file belongs neither to this package, nor to Python or a library."""
-    path, ours = (
-        Path(file).resolve(),
-        (PACKAGE, CONFIGS, Path(sysconfig.get_path("stdlib")).resolve()),
-    )
-    installed = file.startswith("<frozen") or {"site-packages", "dist-packages"} & set(path.parts)
-    return not (installed or any(map(path.is_relative_to, ours)))
+    if file.startswith(("<frozen", "<string")) or file.endswith((".pyx", ".pxi")):
+        return False
+    return not ("-packages" in file or any(map(Path(file).resolve().is_relative_to, _OURS)))
 
 
 def brief(error: BaseException) -> str:

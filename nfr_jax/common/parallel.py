@@ -1,7 +1,7 @@
 """Threads for work that releases the interpreter lock."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -32,3 +32,12 @@ def thread_map(
 def spans(count: int, size: int) -> list[slice]:
     """Cuts `range(count)` into slices of at most `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def prefetched(items: Iterator[T]) -> Iterator[T]:
+    """The same items, of which a thread computes the next while the caller uses this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -12,14 +12,11 @@ from nfr_jax.common.errors import InputError, unknown
 def dotted(section: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each value of nested sections with its full key, such as "data.path"."""
     for key, value in section.items():
-        name = (
-            prefix + getattr(key, "__name__", key).lower()
-        )  # a method's class stands for its name
-        yield from (
-            dotted(value, f"{name}.")
-            if isinstance(value, Mapping | ConfigDict)
-            else [(name, value)]
-        )
+        name = key if isinstance(key, str) else key.__name__.lower()  # a method's class
+        if isinstance(value, Mapping | ConfigDict):
+            yield from dotted(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
 def set_key(config: ConfigDict, key: str, value: Any, parse: Any = None) -> None:

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from nfr_jax.common import plugins
 from nfr_jax.common.atomic import PathLike
 from nfr_jax.common.errors import InputError, unknown
-from nfr_jax.data.ages import class_names, with_age_classes
+from nfr_jax.data.attributes import class_names, with_age_classes
 from nfr_jax.data.dataset import Dataset, checked
 from nfr_jax.data.files.columns import Naming, plain_name
 from nfr_jax.data.files.embeddings import checked_subjects, is_embeddings_file, read_embeddings

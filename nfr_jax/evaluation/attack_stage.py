@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from nfr_jax.common.errors import InputError
 from nfr_jax.common.parallel import thread_map
-from nfr_jax.data.continuous import MAX_CLASSES
+from nfr_jax.data.attributes import MAX_CLASSES
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.evaluation import leakage, splits, tuning
 from nfr_jax.evaluation.attacker import Attacker, Task, View, attackers

@@ -163,7 +163,7 @@ class InformedEvidence(Evidence):
     def _rebuilt(self, candidates: list[np.ndarray]) -> np.ndarray:
         """Embeddings by ridge regression, from the candidate that best fits the known faces."""
         truth = self.faces[: self.known]
-        found = [linear.Ridge.fit(one[0, : self.known], truth)(one) for one in candidates]
+        found = [linear.ridge_estimates(one[0, : self.known], truth, one) for one in candidates]
         return min(found, key=lambda faces: np.mean((faces[0, : self.known] - truth) ** 2))
 
     @functools.cached_property

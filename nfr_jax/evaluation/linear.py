@@ -1,6 +1,5 @@
 """Linear algebra that the attacks share. It runs on JAX's device."""
 
-import dataclasses
 import functools
 
 import jax
@@ -89,20 +88,8 @@ def _ridge(inputs: Array, targets: Array, count: int) -> jax.Array:
     return _product(axes, gains[jnp.argmin(errors)][:, None] * cross)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Ridge:
-    """A linear map with an intercept."""
-
-    weights: np.ndarray
-    intercept: np.ndarray
-
-    @classmethod
-    def fit(cls, inputs: np.ndarray, targets: np.ndarray) -> "Ridge":
-        """Ridge regression, with its strength chosen by leave-one-out error."""
-        means = inputs.mean(0), targets.mean(0)
-        centred = padded(inputs - means[0], columns=32), padded(targets - means[1])
-        weights = np.asarray(_ridge(*centred, len(inputs)))[: inputs.shape[1]]
-        return cls(weights, means[1] - means[0] @ weights)
-
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return inputs @ self.weights + self.intercept
+def ridge_estimates(inputs: np.ndarray, targets: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Ridge regression's targets for `new` inputs. Leave-one-out error chooses its strength."""
+    mean, offset = inputs.mean(0), targets.mean(0)
+    centred = padded(inputs - mean, columns=32), padded(targets - offset)
+    return (new - mean) @ np.asarray(_ridge(*centred, len(inputs)))[: len(mean)] + offset

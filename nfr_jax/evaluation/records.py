@@ -95,14 +95,6 @@ class Link:
 
 
 @dataclasses.dataclass(frozen=True)
-class Links:
-    """One fold's `Link` by case and by linker, and how often a forgery passes after renewal."""
-
-    cases: Mapping[str, Mapping[str, Link]]
-    forgery_accepted: float
-
-
-@dataclasses.dataclass(frozen=True)
 class DialSetting:
     """The calibrated value of a dial, and whether it `reached` the target EER."""
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nfr_jax.common.errors import InputError
-from nfr_jax.data.continuous import MAX_CLASSES, as_numbers
+from nfr_jax.data.attributes import MAX_CLASSES, as_numbers
 from nfr_jax.data.dataset import Dataset, checked
 from nfr_jax.data.look_alikes import with_groups
 from nfr_jax.data.people import repeated

@@ -206,24 +206,17 @@ class StudyResults(Results):
 
 
 @dataclasses.dataclass(frozen=True)
-class SimulatedModel:
-    """The method of a simulation."""
-
-    method: str
-    options: Mapping[str, Any]
-
-
-@dataclasses.dataclass(frozen=True)
 class SimulationResults(Results):
     """A simulated gallery.
 
     Attributes:
+        model: its "method" and "options".
         pairs, histograms: by "genuine" and "impostor".
         eer, roc: by "measured" and "predicted". A point of `roc` is (FMR, FNMR).
             Nothing is predicted where equation 4 does not describe the method.
     """
 
-    model: SimulatedModel
+    model: Mapping[str, Any]
     pairs: Mapping[str, int]
     histograms: Mapping[str, tuple[int, ...]]
     eer: Mapping[str, float]
@@ -234,7 +227,7 @@ class SimulationResults(Results):
     def lines(self) -> Iterator[dict[str, Any]]:
         """The main figures at each size of gallery. A rate with few errors is an upper bound."""
         for row in self.identification:
-            line = {"method": self.model.method, "size": row.size, "threshold": row.threshold}
+            line = {"method": self.model["method"], "size": row.size, "threshold": row.threshold}
             for name in ("fpir", "fnir", "rank1_misses"):
                 rate = getattr(row, name)
                 line |= {name: rate.value, f"{name}_is_bound": rate.upper_bound}

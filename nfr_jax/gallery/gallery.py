@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from nfr_jax.common.atomic import PathLike, check_output
 from nfr_jax.common.errors import InputError
-from nfr_jax.common.parallel import spans
+from nfr_jax.common.parallel import prefetched, spans
 from nfr_jax.core.templates import nhd
 from nfr_jax.data.dataset import as_embeddings, as_subjects
 from nfr_jax.gallery import database, sealing, thresholds
@@ -261,11 +260,8 @@ class Gallery:
         """Yields batches of packed templates by subject, computing the next one in a thread."""
         layout, batches = self.model.layout, people.templates(self.model, faces)
         packed = ((names, layout.pack(templates)) for names, templates in batches)
-        with ThreadPoolExecutor(1) as pool:
-            coming = pool.submit(next, packed, None)
-            while batch := coming.result():
-                coming, (names, rows) = pool.submit(next, packed, None), batch
-                yield dict(zip(names.tolist(), map(np.ndarray.tobytes, rows), strict=True))
+        for names, rows in prefetched(packed):
+            yield dict(zip(names.tolist(), map(np.ndarray.tobytes, rows), strict=True))
 
     def _stacked(self, templates: list[bytes]) -> np.ndarray:
         return np.frombuffer(b"".join(templates), np.uint8).reshape(-1, *self.model.layout.shape)

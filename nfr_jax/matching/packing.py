@@ -29,10 +29,6 @@ class Layout:
         vectors = -(-self.length // (8 * VECTOR_BYTES))
         return int(self.bins - 1).bit_length(), vectors * VECTOR_BYTES
 
-    def batches(self, count: int) -> list[slice]:
-        """Cuts `count` templates into batches that stay in cache."""
-        return spans(count, max(1, BATCH_SYMBOLS // self.length))
-
     def empty(self, count: int) -> np.ndarray:
         """A zeroed array for `count` packed templates, aligned to `VECTOR_BYTES`."""
         size = count * math.prod(self.shape)
@@ -60,7 +56,7 @@ class Layout:
                 bits = np.packbits(templates[rows] & (1 << plane), axis=-1, bitorder="little")
                 packed[rows, plane, : bits.shape[-1]] = bits
 
-        thread_map(fill, self.batches(len(templates)), grain=8)
+        thread_map(fill, spans(len(templates), max(1, BATCH_SYMBOLS // self.length)), grain=8)
         return packed
 
     def unpack(self, packed: np.ndarray) -> np.ndarray:

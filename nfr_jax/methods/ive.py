@@ -9,8 +9,8 @@ import numpy as np
 from nfr_jax.common.errors import InputError
 from nfr_jax.common.parallel import cores
 from nfr_jax.core.templates import Array
+from nfr_jax.data.attributes import labelled
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.methods._labels import labelled
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.randomness import Key
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
+from nfr_jax.data.attributes import labelled
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.methods._labels import labelled
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.randomness import Key
 

@@ -4,7 +4,6 @@ Training makes the means and second moments of the classes equal in the stored p
 the dropped part, so that the attributes move into the dropped part.
 """
 
-import functools
 import itertools
 from typing import Any
 
@@ -12,12 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from nfr_jax.common.errors import InputError
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
+from nfr_jax.data.attributes import labelled
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.methods._labels import labelled
 from nfr_jax.model.base import Model, Params
+from nfr_jax.model.options import check_ranges
 from nfr_jax.model.randomness import Key
 
 BATCH = 256
@@ -34,12 +33,8 @@ def _perceptron(rng: np.random.Generator, *sizes: int) -> list[dict[str, np.ndar
 
 
 def _apply(layers: Any, units: jax.Array) -> jax.Array:
-    from flax import nnx  # slow to import, and a study loads every method
-
-    from nfr_jax.enlargement.network.modules import dense
-
-    first, second = (dense(**layer) for layer in layers)
-    return nnx.Sequential(first, nnx.relu, second)(units)
+    first, second = layers
+    return jax.nn.relu(units @ first["kernel"] + first["bias"]) @ second["kernel"] + second["bias"]
 
 
 @jax.jit
@@ -76,19 +71,15 @@ def _loss(networks: Params, faces: jax.Array, groups: list[jax.Array], weight: f
 
 @jax.jit
 def _trained(networks: Params, faces: jax.Array, batches: Any, weight: float) -> Any:
-    import optax
+    import optax  # slow to import, and a study loads every method
+
+    from nfr_jax.enlargement.descent import descend
+
+    def objective(networks: Params, _: None, rows: Any) -> tuple[jax.Array, None]:
+        return _loss(networks, faces[rows[0]], [faces[group] for group in rows[1]], weight), None
 
     optimiser = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, len(batches[0])))
-
-    def step(state: Any, rows: Any) -> Any:
-        networks, moments = state
-        batch = jax.tree.map(functools.partial(jnp.take, faces, axis=0), rows)
-        loss, gradients = jax.value_and_grad(_loss)(networks, *batch, weight)
-        updates, moments = optimiser.update(gradients, moments)
-        return (optax.apply_updates(networks, updates), moments), loss
-
-    (networks, _), losses = jax.lax.scan(step, (networks, optimiser.init(networks)), batches)
-    return networks, losses
+    return descend(objective, optimiser, (networks, None, optimiser.init(networks)), batches)
 
 
 class PfrNet(Model):
@@ -111,11 +102,8 @@ class PfrNet(Model):
         part.
         """
         width = data.width
-        if not (0 < dropped < width and 0 <= weight < np.inf and 1 <= steps <= 100_000):
-            raise InputError(
-                f"pfrnet needs dropped from 1 to {width - 1}, a weight of 0 or more, "
-                "and steps from 1 to 100,000."
-            )
+        given = {"dropped": dropped, "weight": weight, "steps": steps}
+        check_ranges(given, dropped=(1, width - 1), weight=(0, 1e9), steps=(1, 100_000))
         faces = unit(data.embeddings)
         mean, spread = faces.mean(0), np.sqrt(faces.var(0).mean()) + np.float32(1e-12)
         networks = {
@@ -128,7 +116,7 @@ class PfrNet(Model):
             for rows, of in labelled(data)
         ]
         batches = rng.integers(len(faces), size=(steps, BATCH)), groups
-        networks, losses = _trained(networks, (faces - mean) / spread, batches, weight)
+        (networks, *_), losses = _trained(networks, (faces - mean) / spread, batches, weight)
         return {"stored": networks["stored"], "mean": mean, "spread": spread, "losses": losses}
 
     def transform(self, embeddings: Array, key: Key) -> Array:

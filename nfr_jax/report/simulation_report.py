@@ -23,7 +23,7 @@ def of_simulation(results: SimulationResults) -> Report:
         (
             "Verification",
             f"Over {results.pairs['impostor']:,} impostor pairs of synthetic people, "
-            f"{results.model.method} has an EER of {percent(eer['measured'], 2)}{theory}.",
+            f"{results.model['method']} has an EER of {percent(eer['measured'], 2)}{theory}.",
         ),
         (
             "Identification",

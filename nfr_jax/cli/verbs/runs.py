@@ -51,9 +51,8 @@ def audit(flags: FlagValues) -> Reply:
     flags.config.data.path = flags.input  # for the record
     workdir = _workdir(flags, "audit")
     model = load_model(flags) if flags.model else None
-    faces = read(
-        flags, not is_embeddings_file(flags.input), made_by=model.extractor if model else ""
-    )
+    named = not is_embeddings_file(flags.input)  # a file's rows may be grouped by look-alikes
+    faces = read(flags, named, made_by=model.extractor if model else "")
     faces = as_configured(named_or_grouped(faces, flags.input), flags.config.data)
     return reported(run(flags.config, workdir, faces, model), workdir)
 

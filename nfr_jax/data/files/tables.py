@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import pyarrow.parquet
 
 from nfr_jax.common.errors import InputError, reading
 from nfr_jax.common.limits import MAX_DOCUMENT, MAX_LABEL, check_size
+from nfr_jax.common.parallel import prefetched
 from nfr_jax.data.files import columns, dimensions
 from nfr_jax.data.files.columns import Contents, Naming, plain_name, tidy
 from nfr_jax.data.files.delimited import Rows, read_delimited
@@ -76,20 +76,17 @@ def _read(rows: Iterator, names: list[str], labels: list[str], path: Path) -> tu
     If `names` is empty, labels keep their case and leading zeros, since any may be a join key.
     """
     blocks, parts, count = [], [], 0
-    with ThreadPoolExecutor(1) as pool:  # It reads the next batch while this one is converted.
-        coming = pool.submit(next, rows, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, rows, None)
-            try:
-                blocks.append(dimensions.parse(batch, names))
-                parts.append([tidy(n if names else "subject", _cells(batch, n)) for n in labels])
-                if (width := blocks[-1].shape[1]) != (usual := blocks[0].shape[1]):
-                    raise dimensions.BadRow(0, f"has {width} values where the first has {usual}")
-            except dimensions.BadRow as bad:
-                row, fault = count + bad.args[0] + 1, bad.args[1]
-                raise InputError(f"{path}: row {row} (counted from 1) {fault}.") from None
-            count += len(batch)
-            check_size(path, size=4 * count * width, rows=count)
+    for batch in prefetched(rows):
+        try:
+            blocks.append(dimensions.parse(batch, names))
+            parts.append([tidy(n if names else "subject", _cells(batch, n)) for n in labels])
+            if (width := blocks[-1].shape[1]) != (usual := blocks[0].shape[1]):
+                raise dimensions.BadRow(0, f"has {width} values where the first has {usual}")
+        except dimensions.BadRow as bad:
+            row, fault = count + bad.args[0] + 1, bad.args[1]
+            raise InputError(f"{path}: row {row} (counted from 1) {fault}.") from None
+        count += len(batch)
+        check_size(path, size=4 * count * width, rows=count)
     values = np.concatenate(blocks, out=np.empty((count, width), np.float32))
     with np.errstate(all="ignore"):  # Rows that are not finite are refused later, by number.
         gap = np.abs(values[:-1].sum(0) - values[-1]).max(initial=0)

@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from nfr_jax.common.errors import InputError, unknown
-from nfr_jax.data.ages import age_classes, class_names
+from nfr_jax.data.attributes import age_classes, class_names
 from nfr_jax.data.builder import Example, FaceBuilder
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.listing import Entry

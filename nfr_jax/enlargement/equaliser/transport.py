@@ -3,10 +3,18 @@
 import numpy as np
 from scipy.linalg import polar
 
-from nfr_jax.enlargement.equaliser.covariances import part_covariances
-from nfr_jax.enlargement.moments import matrix_power, mean_weights, second_moment
+from nfr_jax.enlargement.moments import (
+    at_least,
+    denoised,
+    image_weights,
+    matrix_power,
+    mean_weights,
+    second_moment,
+)
 
 DISAGREEMENT_COST = 1.25  # the penalty per unit of squared covariance difference, in log ratio
+GAIN = 1.3  # soft shares understate the differences between parts, so they are scaled up
+VARIANCE_FLOOR = 0.2  # a fraction of the pooled variance; limits how far a map may stretch
 
 
 def fit_transport(
@@ -27,7 +35,12 @@ def fit_transport(
     # A row is shifted by a blend of several parts' means, which leaves some of each mean behind.
     # A second pass removes most of it. Solving for all of it would amplify sampling error.
     shifts += part_weights @ (rows - shares @ shifts)
-    covariances = part_covariances(rows - shares @ shifts, people, shares, part_weights)
+    rows = rows - shares @ shifts
+    # To correct a difference that is only noise would give new people one that attackers can read.
+    counts = 1 / np.sum(part_weights**2 / image_weights(people), axis=1)
+    covariances = denoised(np.stack([second_moment(rows, part) for part in part_weights]), counts)
+    pooled = second_moment(rows, mean_weights(people)) + 1e-3 * np.eye(rows.shape[1])
+    covariances = at_least(pooled + GAIN * (covariances - pooled), pooled, VARIANCE_FLOOR)
     outputs = output_directions(covariances, ratios, rank)
     return shifts, np.stack([transport_map(one, ratios, outputs) for one in covariances])
 

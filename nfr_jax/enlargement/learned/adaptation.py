@@ -6,8 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from nfr_jax.data.people import person_sums
-from nfr_jax.enlargement.learned.denoising import at_least
-from nfr_jax.enlargement.moments import augmented_moment, image_weights
+from nfr_jax.enlargement.moments import at_least, augmented_moment, image_weights
 
 
 class Gaussians(NamedTuple):

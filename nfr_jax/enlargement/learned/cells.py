@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nfr_jax.common.errors import InputError
-from nfr_jax.data.continuous import MAX_CLASSES, as_numbers
+from nfr_jax.data.attributes import MAX_CLASSES, as_numbers
 
 MAX_CELLS = 256
 MAX_AXES = 256  # the most principal axes that a population keeps

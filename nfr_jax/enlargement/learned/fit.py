@@ -11,7 +11,7 @@ from scipy.special import betaincinv
 from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.enlargement.discriminant import separation
-from nfr_jax.enlargement.learned import descent, sampling
+from nfr_jax.enlargement.learned import sampling, training
 from nfr_jax.enlargement.learned.modules import GatedEqualiser
 from nfr_jax.enlargement.moments import mean_weights, training_sample
 from nfr_jax.enlargement.population import Population
@@ -53,7 +53,7 @@ def fit_learned(
         "readout": np.zeros((gate_units, len(mix))),
         "bias": np.log(mix) - np.sum(means * linear.T, axis=1) / 2,
     }
-    gate = _float32(descent.train_gate(gate, placed, sampling.batches(rng, data, min(steps, 300))))
+    gate = _float32(training.train_gate(gate, placed, sampling.batches(rng, data, min(steps, 300))))
     start = {
         "gate": gate | {name: gate[name] / gate_temperature for name in gate.keys() - {"units"}},
         "shifts": means,
@@ -62,7 +62,7 @@ def fit_learned(
         "maps": np.zeros((len(axes), maps * rank)),
     }
     batches = sampling.batches(rng, data, steps)
-    equaliser, losses = descent.train_maps(start, placed, batches, margin or 4.0, leak_weight)
+    equaliser, losses = training.train_maps(start, placed, batches, margin or 4.0, leak_weight)
 
     drawn, real = jax.device_get(_outputs(equaliser, placed, sampling.batches(rng, data, 16)))
     own_mean = mean_weights(people) @ real[: len(rows)]

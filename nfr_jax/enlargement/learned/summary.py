@@ -10,8 +10,7 @@ from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import Dataset, as_embeddings
 from nfr_jax.data.people import sample_rows
 from nfr_jax.enlargement.learned import cells
-from nfr_jax.enlargement.learned.denoising import denoised
-from nfr_jax.enlargement.moments import MAX_IMAGES, image_weights
+from nfr_jax.enlargement.moments import MAX_IMAGES, denoised, image_weights
 
 MIN_CELL = 20  # the fewest people per cell
 MAX_DATASETS = 16

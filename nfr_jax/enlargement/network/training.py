@@ -11,6 +11,7 @@ from flax import nnx
 
 from nfr_jax.common.devices import COMPILER
 from nfr_jax.common.errors import unknown
+from nfr_jax.enlargement.descent import descend
 from nfr_jax.enlargement.network.modules import Classifier
 
 
@@ -66,19 +67,8 @@ def train(
 def _epoch(graph: Any, optimiser: Any, loss: str, state: Any, batches: Any) -> Any:
     """Runs a whole epoch in one call, since every call has to set up its scratch memory."""
 
-    def step(state: Any, batch: Any) -> Any:
-        (weights, statistics, moments), (key, inputs, labels) = state, batch
+    def objective(weights: Any, statistics: Any, batch: Any) -> tuple[jax.Array, Any]:
+        network, (key, inputs, labels) = nnx.merge(graph, weights, statistics, copy=True), batch
+        return LOSSES[loss](network(inputs, key), labels).mean(), nnx.state(network, nnx.BatchStat)
 
-        def objective(weights: Any) -> tuple[jax.Array, Any]:
-            network = nnx.merge(graph, weights, statistics, copy=True)
-            value = LOSSES[loss](network(inputs, key), labels).mean()
-            return value, nnx.state(network, nnx.BatchStat)
-
-        (value, updated), grads = jax.value_and_grad(objective, has_aux=True)(weights)
-        # Some optimisers, such as those with a line search, also read the loss.
-        more = {"value": value, "grad": grads, "value_fn": lambda weights: objective(weights)[0]}
-        update = optax.with_extra_args_support(optimiser).update
-        updates, moments = update(grads, moments, weights, **more)
-        return (optax.apply_updates(weights, updates), updated, moments), value
-
-    return jax.lax.scan(step, state, batches)
+    return descend(objective, optimiser, state, batches)

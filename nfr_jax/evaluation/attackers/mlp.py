@@ -12,6 +12,7 @@ import optax
 
 from nfr_jax.common.batching import padded, padded_count
 from nfr_jax.core.templates import Array
+from nfr_jax.enlargement.descent import descend
 from nfr_jax.evaluation.attacker import AXIS_VIEWS, Attacker, Task
 
 HIDDEN = 192
@@ -19,7 +20,7 @@ BATCH = 256
 DRAWS = 16  # rows drawn in training per labelled face, so roughly the number of epochs
 STEPS_PER_CALL = 32  # fixed, as are the padded widths, so that few shapes are compiled
 LEARNING_RATE = 8e-3  # at the first step; it falls to zero in a straight line
-OPTIMISER = optax.scale_by_adam()
+_first_moments = jax.jit(optax.adam(lambda _: LEARNING_RATE).init)
 
 
 @jax.jit
@@ -29,17 +30,14 @@ def _logits(layers: Any, rows: Array) -> jax.Array:
 
 
 @jax.jit
-def _trained(state: Any, batches: tuple[Array, Array, Array], decay: float) -> Any:
-    def loss(layers: Any, rows: Array, labels: Array) -> jax.Array:
-        fit = optax.softmax_cross_entropy_with_integer_labels(_logits(layers, rows), labels).mean()
-        return fit + decay / (2 * BATCH) * sum(jnp.sum(kernel**2) for kernel, _ in layers)
+def _trained(state: Any, batches: tuple[Array, Array], decay: float, steps: int) -> Any:
+    def objective(layers: Any, _: None, batch: Any) -> tuple[jax.Array, None]:
+        logits, squares = _logits(layers, batch[0]), sum(jnp.sum(w**2) for w, _ in layers)
+        fit = optax.softmax_cross_entropy_with_integer_labels(logits, batch[1]).mean()
+        return fit + decay / (2 * BATCH) * squares, None
 
-    def step(state: Any, batch: Any) -> Any:
-        (layers, moments), (rows, labels, rate) = state, batch
-        directions, moments = OPTIMISER.update(jax.grad(loss)(layers, rows, labels), moments)
-        return (optax.tree.add_scale(layers, -rate, directions), moments), None
-
-    return jax.lax.scan(step, state, batches)[0]
+    optimiser = optax.adam(lambda step: LEARNING_RATE * (1 - step / steps))
+    return descend(objective, optimiser, state, batches)[0]
 
 
 def _layer(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[np.ndarray, np.ndarray]:
@@ -56,13 +54,12 @@ def predict(task: Task, *, whiten: float = 1.0, decay: float = 0.3) -> np.ndarra
     copies = padded(gain * task.copies, len(task.copies), columns=32)
     test = padded(gain * task.test, columns=32)
     layers = _layer(rng, test.shape[1], HIDDEN), _layer(rng, HIDDEN, padded_count(len(classes)))
-    state, shape = (layers, jax.jit(OPTIMISER.init)(layers)), (STEPS_PER_CALL, BATCH)
+    state, shape = (layers, None, _first_moments(layers)), (STEPS_PER_CALL, BATCH)
     calls = max(1, round(DRAWS * len(labels) / np.prod(shape)))
-    schedule = np.linspace(LEARNING_RATE, 0, calls * STEPS_PER_CALL, False, dtype=np.float32)
-    for rates in np.split(schedule, calls):
+    for _ in range(calls):
         rows = rng.choice(len(labels), shape, p=weights / weights.sum())
-        batches = copies[rng.integers(len(copies), size=shape), rows], labels[rows], rates
-        state = _trained(state, batches, decay)
+        batches = copies[rng.integers(len(copies), size=shape), rows], labels[rows]
+        state = _trained(state, batches, decay, calls * STEPS_PER_CALL)
     return classes[np.asarray(_logits(state[0], test))[: len(task.test), : len(classes)].argmax(1)]
 
 

@@ -1,6 +1,7 @@
 """Support vector machines with an RBF kernel, computed from squared distances."""
 
-from collections.abc import Callable
+import functools
+from typing import Any
 
 import numpy as np
 from sklearn.svm import SVC, SVR
@@ -8,25 +9,30 @@ from sklearn.svm import SVC, SVR
 from nfr_jax.common.parallel import spans
 from nfr_jax.evaluation.attacker import AXIS_VIEWS, Attacker, Task
 from nfr_jax.evaluation.attackers._bagging import bags, balanced_vote
+from nfr_jax.evaluation.leakage import is_continuous
 from nfr_jax.evaluation.linear import squared_distances
 
-# Takes a bag (indices of training rows). Returns the squared distances from training rows to
-# training rows, those from test rows to training rows, and the bag's indices in both matrices.
-Distances = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
+def predict(
+    task: Task, *, cost: float = 3.0, gamma: float = 0.5, whiten: float | None = None
+) -> np.ndarray:
+    """Labels, or a continuous attribute's values. Without `whiten`, the task holds distances."""
+    task = task if whiten is None else task.whitened(whiten)
 
-def _given(task: Task) -> Distances:
-    return lambda bag: (task.train, task.test, bag)
-
-
-def _between_axes(task: Task, whiten: float) -> Distances:
-    task = task.whitened(whiten)
-
-    def distances(bag: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def outputs(machine: SVC | SVR, labels: np.ndarray, bag: np.ndarray) -> np.ndarray:
+        if whiten is None:
+            return _outputs(machine, labels[bag], task.train, task.test, bag, gamma)
         found = squared_distances(np.vstack([task.train[bag], task.test]), len(bag))
-        return found[: len(bag)], found[len(bag) :], np.arange(len(bag))
+        train, test = np.split(found, [len(bag)])
+        return _outputs(machine, labels[bag], train, test, np.arange(len(bag)), gamma)
 
-    return distances
+    if not is_continuous(task.labels):
+        classifier = SVC(C=cost, kernel="precomputed")
+        return balanced_vote(task, lambda bag: outputs(classifier, task.labels, bag))
+    centre, spread = np.median(task.labels), task.labels.std() or 1
+    machine, values = SVR(C=cost, kernel="precomputed"), (task.labels - centre) / spread
+    estimates = [outputs(machine, values, bag) for bag in bags(task.seed, np.zeros(len(values)))]
+    return centre + spread * np.mean(estimates, axis=0)
 
 
 def _kernel(distances: np.ndarray, columns: np.ndarray, gamma: float) -> np.ndarray:
@@ -37,10 +43,12 @@ def _kernel(distances: np.ndarray, columns: np.ndarray, gamma: float) -> np.ndar
 
 
 def _outputs(
-    machine: SVC | SVR, labels: np.ndarray, distances: tuple[np.ndarray, ...], gamma: float
+    machine: SVC | SVR, labels: Any, train: np.ndarray, test: np.ndarray, bag: Any, gamma: float
 ) -> np.ndarray:
-    """Fits `machine` on one bag, and returns its margins or estimates for the test rows."""
-    train, test, bag = distances
+    """Fits `machine` on the rows `bag` of `train`, and returns its margins for the rows of `test`.
+
+    Both hold squared distances to the training rows.
+    """
     kernel = np.empty((len(bag), len(bag)))  # libsvm takes float64, and would otherwise copy
     for rows in spans(len(bag), 64):
         kernel[rows] = _kernel(train[bag[rows]], bag, gamma)
@@ -57,51 +65,12 @@ def _outputs(
     return np.concatenate([block(rows) for rows in spans(len(test), 512)])
 
 
-def _classify(task: Task, distances: Distances, cost: float, gamma: float) -> np.ndarray:
-    machine = SVC(C=cost, kernel="precomputed")
-    return balanced_vote(
-        task, lambda bag: _outputs(machine, task.labels[bag], distances(bag), gamma)
-    )
-
-
-def _estimate(task: Task, distances: Distances, cost: float, gamma: float) -> np.ndarray:
-    centre, spread = np.median(task.labels), task.labels.std() or 1
-    machine, values = SVR(C=cost, kernel="precomputed"), (task.labels - centre) / spread
-    samples = bags(task.seed, np.zeros(len(values)))
-    estimates = [_outputs(machine, values[bag], distances(bag), gamma) for bag in samples]
-    return centre + spread * np.mean(estimates, axis=0)
-
-
-def on_distances(task: Task, *, cost: float = 3.0, gamma: float = 0.5) -> np.ndarray:
-    return _classify(task, _given(task), cost, gamma)
-
-
-def on_axes(
-    task: Task, *, cost: float = 1.0, gamma: float = 1.0, whiten: float = 0.5
-) -> np.ndarray:
-    return _classify(task, _between_axes(task, whiten), cost, gamma)
-
-
-def regress_on_distances(task: Task, *, cost: float = 3.0, gamma: float = 0.5) -> np.ndarray:
-    return _estimate(task, _given(task), cost, gamma)
-
-
-def regress_on_axes(
-    task: Task, *, cost: float = 1.0, gamma: float = 1.0, whiten: float = 0.5
-) -> np.ndarray:
-    return _estimate(task, _between_axes(task, whiten), cost, gamma)
-
-
+on_axes = functools.partial(predict, cost=1.0, gamma=1.0, whiten=0.5)
 DISTANCE_SPACE = {"cost": (0.1, 300.0, "log-uniform"), "gamma": (0.02, 5.0, "log-uniform")}
 AXIS_SPACE = {
     "cost": (0.2, 50.0, "log-uniform"),
     "gamma": (0.1, 4.0, "log-uniform"),
     "whiten": (0.0, 1.0),
 }
-ATTACKERS = [
-    Attacker("svm", "distances", on_distances, DISTANCE_SPACE, regress=regress_on_distances),
-    *(
-        Attacker(f"{view}_svm", view, on_axes, AXIS_SPACE, regress=regress_on_axes)
-        for view in AXIS_VIEWS
-    ),
-]
+ATTACKERS = [Attacker("svm", "distances", predict, DISTANCE_SPACE, regress=predict)]
+ATTACKERS += [Attacker(f"{v}_svm", v, on_axes, AXIS_SPACE, regress=on_axes) for v in AXIS_VIEWS]

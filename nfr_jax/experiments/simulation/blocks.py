@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -73,19 +73,10 @@ def on_accelerator(people: GeneratedPeople, probes: np.ndarray, subjects: np.nda
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def device_step(
-    mesh: Mesh,
-    rows: int,
-    people: GeneratedPeople,
-    probes: product.WideProbes,
-    subjects: Array,
-    block: Array,
-) -> Totals:
+def device_step(mesh: Mesh, rows: int, *inputs: Any) -> Totals:
     """The `Totals` of one block. Each device generates and compares `rows` of its people."""
 
-    def local(
-        people: GeneratedPeople, probes: product.WideProbes, subjects: Array, block: Array
-    ) -> Totals:
+    def local(people: GeneratedPeople, probes: Any, subjects: Array, block: Array) -> Totals:
         start, stop, kind = block
         numbers = start + rows * jax.lax.axis_index("references") + jnp.arange(rows)
         found = product.differing(probes, jax.lax.select_n(kind, *people.templates(numbers)))
@@ -100,7 +91,7 @@ def device_step(
         )
 
     sharded = jax.shard_map(local, mesh=mesh, in_specs=Spec(), out_specs=Spec(), check_vma=False)
-    return sharded(people, probes, subjects, block)
+    return sharded(*inputs)
 
 
 def on_cpu(draw: Callable, layout: Layout, probes: np.ndarray, subjects: np.ndarray) -> Step:

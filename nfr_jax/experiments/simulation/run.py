@@ -23,7 +23,7 @@ from nfr_jax.enlargement.population import summarise
 from nfr_jax.evaluation import identification
 from nfr_jax.experiments import provenance, trial
 from nfr_jax.experiments.config import chosen_options
-from nfr_jax.experiments.results import SimulatedModel, SimulationResults
+from nfr_jax.experiments.results import SimulationResults
 from nfr_jax.experiments.seeds import derived_key, derived_rng, derived_seed
 from nfr_jax.experiments.simulation import blocks, processes
 from nfr_jax.experiments.simulation.people import GeneratedPeople
@@ -57,7 +57,7 @@ def run(config: ConfigDict, model: Any = None, data: Dataset | None = None) -> S
         sides["predicted"] = planner.predict(counts[1], model.layout.bins).scores
     return SimulationResults(
         **provenance.header("simulation", config, described),
-        model=SimulatedModel(model.method, dict(model.options)),
+        model={"method": model.method, "options": dict(model.options)},
         pairs={kind: int(side.total) for kind, side in measured.items()},
         histograms=dict(zip(measured, map(tuple, counts[0].tolist()), strict=True)),
         eer={name: metrics.eer(**scores) for name, scores in sides.items()},
@@ -89,10 +89,8 @@ def _people(config: ConfigDict, model: Any, data: Any) -> tuple[GeneratedPeople,
         note = f"The people {origin}. The model was given."
     else:
         seed, options = derived_seed(config.seed, "model"), chosen_options(config, method)
-        public = (
-            summarise([generator.sample(rng, 20_000, 1)]) if method.kind.uses_population else None
-        )
-        model = fit_dataset(sample, method, seed, options, public, extras=False)
+        public = method.kind.uses_population and summarise([generator.sample(rng, 20_000, 1)])
+        model = fit_dataset(sample, method, seed, options, public or None, extras=False)
         note = f"The people {origin}. The model was fitted on {config.synthetic.people:,} of them."
     if overridden(method.kind, "discretise", "negate", "transform", "protect"):
         trial.try_model(method, model, generator.sample(rng, trial.ROWS, 1).embeddings)

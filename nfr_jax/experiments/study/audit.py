@@ -64,7 +64,7 @@ def run(config: ConfigDict, workdir: Path, data: Dataset, model: Model | None) -
         attempts.append(
             stages.result([inputs, job], Attempts, functools.partial(attack_fold, *job))
         )
-        answers.append(summary.Answers.of(exposed, known))
+        answers.append(summary.Answers(exposed.subjects, exposed.attributes, known))
     row = RowResult(
         method=model.method if model else "audited",
         label=f"templates of {model.method}" if model else "audited templates",

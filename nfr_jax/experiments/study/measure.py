@@ -12,7 +12,7 @@ from nfr_jax.evaluation import linkage, verification
 from nfr_jax.evaluation.attack_stage import attack
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence
 from nfr_jax.evaluation.inversion import inversion
-from nfr_jax.evaluation.records import Attempts, DialSetting, Inversion, Links, Recognition
+from nfr_jax.evaluation.records import Attempts, DialSetting, Inversion, Link, Recognition
 from nfr_jax.experiments.seeds import derived_rng, derived_seed
 from nfr_jax.experiments.study.roles import Roles
 from nfr_jax.experiments.study.rows import Row
@@ -37,7 +37,8 @@ class FoldResult:
     pairs_accuracy: float | None = None
     positive_counts: list[list[int]] | None = None
     negative_counts: list[list[int]] | None = None
-    links: Links | None = None
+    links: Mapping[str, Mapping[str, Link]] | None = None  # by case, then by linker
+    forgery_accepted: float | None = None
     positive_attacks: Attempts | None = None
 
 
@@ -90,12 +91,9 @@ def measure(config: ConfigDict, roles: Roles, row: Row, fit: Callable, tuned: An
             rng, key = derived_rng(seed, "linkage"), roles.key("forgery")
             # A forger submits an embedding, which the system encodes under the new secret itself.
             renewal = renewed.reference(test.embeddings, roles.key("renewal"))
-            found["links"] = Links(
-                linkage.linkage(rng, evidence, evidence_of(renewed, 1), subjects),
-                linkage.forgeries_accepted(
-                    key, evidence, renewed, renewal, test.subjects, threshold
-                ),
-            )
+            forged = key, evidence, renewed, renewal, test.subjects, threshold
+            found["links"] = linkage.linkage(rng, evidence, evidence_of(renewed, 1), subjects)
+            found["forgery_accepted"] = linkage.forgeries_accepted(*forged)
     losses = np.ravel(model.params.get("losses", ()))
     pieces = np.array_split(losses, min(len(losses), MAX_LOSSES)) if len(losses) else []
     curve = tuple(float(piece.mean()) for piece in pieces)

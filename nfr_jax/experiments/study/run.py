@@ -53,7 +53,9 @@ def run(config: ConfigDict, workdir: Path, **given: Any) -> StudyResults:
                 compute = functools.partial(measure, config, roles, row, fit, tuned)
                 results.append(stages.result(inputs, FoldResult, compute))
                 progress.update()
-            answers.append(summary.Answers.of(roles.exposed, roles.known))
+            answers.append(
+                summary.Answers(roles.exposed.subjects, roles.exposed.attributes, roles.known)
+            )
             sizes.append(roles.sizes)
             identities.append(roles.identity)
 

@@ -57,6 +57,8 @@ class Stages:
     def _described(self, value: Any) -> Any:
         if isinstance(value, type):
             return list(map(self._code, value.mro()[:-1]))
+        if isinstance(value, functools.partial):
+            return [value.func, value.args, value.keywords]
         if hasattr(value, "digest"):
             return value.digest()
         return vars(value) if dataclasses.is_dataclass(value) else self._code(value)

@@ -2,15 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from nfr_jax import planner
-from nfr_jax.data.dataset import Dataset
 from nfr_jax.evaluation import leakage
-from nfr_jax.evaluation.records import Attempt, Attempts, Links
+from nfr_jax.evaluation.records import Attempt, Attempts
 from nfr_jax.experiments.results import (
     BestAttack,
     BestLink,
@@ -26,50 +25,33 @@ from nfr_jax.experiments.study.rows import Row
 from nfr_jax.model.options import recorded
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Answers:
-    """The true labels of one fold's test rows.
-
-    `medians` has the attacker's median of each continuous attribute, which is the best blind guess.
-    """
+class Answers(NamedTuple):
+    """One fold's subjects and labels. The attacker's `known` rows come before the test rows."""
 
     subjects: np.ndarray
     attributes: Mapping[str, np.ndarray]
-    medians: Mapping[str, float]
-
-    @classmethod
-    def of(cls, exposed: Dataset, known: int) -> "Answers":
-        """From the attacker's `known` rows and the test rows after them."""
-        medians = {
-            name: float(np.nanmedian(labels[:known]))
-            for name, labels in exposed.attributes.items()
-            if leakage.is_continuous(labels)
-        }
-        test = exposed.take(np.arange(known, len(exposed)))
-        return cls(test.subjects, test.attributes, medians)
+    known: int
 
     def marked(self, name: str, attempt: Attempt) -> leakage.Marked:
-        """The subjects and labels of the labelled rows, and the attempt's `leakage.marks`."""
-        rows = leakage.is_known(self.attributes[name])
+        """The subjects and labels of the labelled test rows, and the attempt's `leakage.marks`."""
+        rows = self.known + np.flatnonzero(leakage.is_known(self.attributes[name][self.known :]))
         return self.subjects[rows], self.attributes[name][rows], np.array(attempt.per_row)
+
+    def guessing(self, name: str) -> float:
+        """The error of the best blind guess at a continuous attribute: the attacker's median."""
+        own, tested = np.split(self.attributes[name], [self.known])
+        return np.nanmean(np.abs(tested - np.nanmedian(own)))
 
 
 def of_study(
     config: ConfigDict, rows: list[Row], measured: list[list[FoldResult]], answers: list[Answers]
 ) -> tuple[RowResult, ...]:
     """One `RowResult` per row, with one value per fold in each list. The first is unprotected."""
-    found = [_row(config, row, folds, answers) for row, folds in zip(rows, measured, strict=True)]
-    for place, folds in enumerate(measured):
-        if folds[0].positive_counts:
-            # Rows that differ in L alone are also predicted from the longest of them.
-            alike = [
-                m
-                for m, row in zip(measured, found, strict=True)
-                if _but_length(row) == _but_length(found[place])
-            ]
-            longest = max(alike, key=lambda other: other[0].settings["length"])
-            theory = _theory(folds, longest, config.target_eer)
-            found[place] = dataclasses.replace(found[place], theory=theory)
+    found = []
+    for row, folds in zip(rows, measured, strict=True):
+        alike = [m for one, m in zip(rows, measured, strict=True) if one.method == row.method]
+        theory = _theory(folds, alike, config.target_eer) if folds[0].positive_counts else None
+        found.append(_row(config.seed, row, folds, answers, theory))
     return tuple(_against(found[0], row) for row in found)
 
 
@@ -77,7 +59,7 @@ def of_attacks(seed: int, attempts: list[Attempts], answers: list[Answers]) -> d
     """The fields of a `RowResult` that hold every attacker's scores, and the best attacker's."""
     fields: dict[str, dict] = {"attacks": {}, "best": {}, "regressions": {}, "best_regression": {}}
     for name, scores in _table(attempts, lambda attempt: attempt.score).items():
-        continuous = name in answers[0].medians
+        continuous = leakage.is_continuous(answers[0].attributes[name])
         means = {attacker: float(np.mean(folds)) for attacker, folds in scores.items()}
         attacker = (min if continuous else max)(means, key=means.__getitem__)
         folds = [
@@ -85,8 +67,7 @@ def of_attacks(seed: int, attempts: list[Attempts], answers: list[Answers]) -> d
         ]
         interval = leakage.confidence_interval(derived_rng(seed, "interval"), folds)
         if continuous:
-            blind = [np.nanmean(np.abs(a.attributes[name] - a.medians[name])) for a in answers]
-            guessing = float(np.mean(blind))
+            guessing = float(np.mean([one.guessing(name) for one in answers]))
             needed = leakage.people_needed_for_number(folds, interval, guessing)
             best: Any = BestRegression(attacker, means[attacker], interval, guessing, needed)
         else:
@@ -99,10 +80,10 @@ def of_attacks(seed: int, attempts: list[Attempts], answers: list[Answers]) -> d
 
 
 def _row(
-    config: ConfigDict, row: Row, folds: list[FoldResult], answers: list[Answers]
+    seed: int, row: Row, folds: list[FoldResult], answers: list[Answers], theory: Theory | None
 ) -> RowResult:
     kind, first, options = row.method.kind, folds[0], recorded(row.options)
-    fields = of_attacks(config.seed, [fold.attacks for fold in folds], answers)
+    fields = of_attacks(seed, [fold.attacks for fold in folds], answers)
     if recognitions := [fold.recognition for fold in folds if fold.recognition]:
         fields |= vars(_per_fold(recognitions))
         fields["roc_fnmr"] = tuple(np.mean(fields.pop("roc"), axis=0).tolist())
@@ -113,11 +94,9 @@ def _row(
         options[row.dial[0]] = float(np.mean(values))
     if positives := [fold.positive_attacks for fold in folds if fold.positive_attacks]:
         scores = _table(positives, lambda attempt: attempt.score)
-        fields["positive_attacks"] = {
-            name: scores[name] for name in fields["attacks"] if name in scores
-        }
-    if links := [fold.links for fold in folds if fold.links]:
-        fields["linkage"] = _linkage(links)
+        fields["positive_attacks"] = {n: scores[n] for n in fields["attacks"] if n in scores}
+    if first.links:
+        fields["linkage"] = _linkage(folds)
     return RowResult(
         method=row.method.name,
         label=row.label,
@@ -127,6 +106,7 @@ def _row(
         settings=first.settings,
         pairs_accuracy=tuple(f.pairs_accuracy for f in folds if f.pairs_accuracy is not None),
         inversion=_per_fold([fold.inversion for fold in folds]),
+        theory=theory,
         losses=first.losses,
         **fields,
     )
@@ -151,10 +131,10 @@ def _against(original: RowResult, row: RowResult) -> RowResult:
     return dataclasses.replace(row, best=best, suppression=suppression)
 
 
-def _linkage(folds: list[Links]) -> Linkage:
+def _linkage(folds: list[Any]) -> Linkage:
     def best(case: str) -> BestLink:
-        names = [name for name in folds[0].cases[case] if all(name in f.cases[case] for f in folds)]
-        linkers = {name: _per_fold([fold.cases[case][name] for fold in folds]) for name in names}
+        names = [name for name in folds[0].links[case] if all(name in f.links[case] for f in folds)]
+        linkers = {name: _per_fold([fold.links[case][name] for fold in folds]) for name in names}
         name = max(linkers, key=lambda name: np.mean(linkers[name].d_sys))
         found = linkers[name]
         shares = (tuple(np.mean(side, axis=0).tolist()) for side in (found.mated, found.non_mated))
@@ -162,12 +142,17 @@ def _linkage(folds: list[Links]) -> Linkage:
         return BestLink(*_means(found.d_sys, found.floor), name, each, *shares)  # type: ignore
 
     forged = float(np.mean([fold.forgery_accepted for fold in folds]))
-    return Linkage(**{case: best(case) for case in folds[0].cases}, forgery_accepted=forged)
+    return Linkage(**{case: best(case) for case in folds[0].links}, forgery_accepted=forged)
 
 
-def _theory(folds: list[Any], longest: list[Any], eer: float) -> Theory:
-    """Equation 4 on the scores of positive templates, beside the measured negative ones."""
+def _theory(folds: list[Any], of_method: list[list[Any]], eer: float) -> Theory:
+    """Equation 4 on the scores of positive templates, beside the measured negative ones.
+
+    It also predicts from the longest of the method's rows that differ from this one in L alone.
+    """
     bins, length = folds[0].settings["bins"], folds[0].settings["length"]
+    alike = (m for m in of_method if {**m[0].settings, "length": length} == folds[0].settings)
+    longest = max(alike, key=lambda other: other[0].settings["length"])
     pooled = np.sum([fold.positive_counts for fold in folds], axis=0)
     measured = np.sum([fold.negative_counts for fold in folds], axis=0)
     seen, shortest = np.flatnonzero(measured.sum(0)), planner.shortest(pooled, bins, eer=eer)
@@ -185,10 +170,6 @@ def _theory(folds: list[Any], longest: list[Any], eer: float) -> Theory:
             planner.predict(fold.positive_counts, bins, length).eer for fold in longest
         ),
     )
-
-
-def _but_length(row: RowResult) -> tuple:
-    return row.method, {**row.settings, "length": 0}
 
 
 def _means(*lists: Sequence[float]) -> list[float]:

@@ -1,15 +1,49 @@
-"""Ages in years, put into classes."""
+"""Attributes as classes and as numbers, such as age in years."""
 
 import bisect
 import dataclasses
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
 from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset, respelled
 
+MAX_CLASSES = 32
 _YEARS = re.compile(r"\d+(\.\d+)?")
+
+
+def as_numbers(labels: np.ndarray, most_classes: int = MAX_CLASSES) -> np.ndarray | None:
+    """The labels as floats, with NaN for unknown, or None if the attribute is not continuous.
+
+    It is continuous if it has more than `most_classes` distinct labels, all finite numbers.
+    """
+    values, places = np.unique(labels, return_inverse=True)
+    known = values != ""
+    if known.sum() <= most_classes:
+        return None
+    try:
+        numbers = np.array([float(value or "nan") for value in values.tolist()])
+    except ValueError:
+        return None
+    return numbers[places] if np.isfinite(numbers[known]).all() else None
+
+
+def labelled(data: Dataset) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each attribute, the rows that have a label and their class numbers.
+
+    The classes of a continuous attribute are its quartiles.
+    """
+    for name, labels in data.attributes.items():
+        if (values := as_numbers(labels)) is not None:
+            quartile = np.digitize(values, np.nanquantile(values, [0.25, 0.5, 0.75]))
+            labels = np.where(np.isnan(values), "", quartile.astype(str))
+        rows = np.flatnonzero(labels != "")
+        classes, numbers = np.unique(labels[rows], return_inverse=True)
+        if len(classes) < 2:
+            raise InputError(f"To erase {name}, the training data needs two classes of it.")
+        yield rows, numbers
 
 
 def class_names(edges: tuple[int, ...]) -> list[str]:
