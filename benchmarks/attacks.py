@@ -21,7 +21,8 @@ from skopt import BayesSearchCV
 import nfr_jax
 from benchmarks.measure import LENGTH, Result, faces, timed
 from nfr_jax.common.parallel import cores
-from nfr_jax.evaluation.attack_stage import attack, balanced_sample
+from nfr_jax.evaluation.attack_stage import attack
+from nfr_jax.evaluation.attackers._bagging import bags
 from nfr_jax.evaluation.evidence import Evidence
 from nfr_jax.experiments.config import default_config
 
@@ -43,7 +44,7 @@ PEERS = {
 def peer(templates, labels, subjects, known, settings):
     rows = templates.astype(np.float32)
     rows = normalize(StandardScaler().fit(rows[:known]).transform(rows))
-    sample, found = balanced_sample(np.random.default_rng(0), labels[:known], settings.sample), {}
+    sample, found = bags(0, labels[:known], settings.sample)[0], {}
     for name, (estimator, space) in PEERS.items():
         search = BayesSearchCV(
             estimator,

@@ -33,7 +33,7 @@ def peer(inputs, labels, length):
 
 def compare(people, length):
     inputs, labels = unit(faces(people, 4).embeddings), np.arange(4 * people) // 4
-    rng, optimiser = np.random.default_rng(0), training.named_optimiser("adadelta", 0.5)
+    rng, optimiser = np.random.default_rng(0), training.optimiser_of("adadelta", 0.5)
     recipe = {"optimiser": optimiser, "epochs": EPOCHS, "batch_size": BATCH, "loss": "categorical"}
 
     def train():

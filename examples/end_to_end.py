@@ -60,7 +60,10 @@ class EndToEnd(nfr_jax.NegativeModel):
 
 
 if __name__ == "__main__":
-    train, test = nfr_jax.split(nfr_jax.synthetic_people(people=1500, images=2), (4, 1))
+    data = nfr_jax.synthetic_people(people=1500, images=2)
+    # Four values vary from photo to photo, as with lighting. Training can learn to ignore them.
+    data.embeddings[:, :4] += np.random.default_rng(0).normal(0, 0.3, (len(data), 4))
+    train, test = nfr_jax.split(data, (4, 1))
     same = np.eye(len(test) // 2, dtype=bool)
     for steps in (0, 200):
         model = nfr_jax.fit(train.embeddings, train.subjects, EndToEnd, seed=0, steps=steps)

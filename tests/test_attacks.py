@@ -14,9 +14,10 @@ from sklearn.svm import SVC
 import nfr_jax
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.evaluation import leakage, linear, splits, tuning
-from nfr_jax.evaluation.attack_stage import attack, balanced_sample
+from nfr_jax.evaluation.attack_stage import attack
 from nfr_jax.evaluation.attacker import Attacker, View, attackers
 from nfr_jax.evaluation.attackers import logistic, qda, svm
+from nfr_jax.evaluation.attackers._bagging import bags
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEvidence
 from nfr_jax.experiments.config import default_config
 
@@ -70,7 +71,7 @@ def test_an_audit_finds_what_only_the_length_tells():
 def test_shared_distances_give_the_plain_svms_answers(people):
     evidence, labels = Evidence(people.embeddings, 600), people.attributes["age"]
     rows, train, test = evidence.templates.copies[0], np.arange(0, 600, 2), np.arange(600, 1200)
-    train = train[balanced_sample(np.random.default_rng(0), labels[train], 300)]
+    train = train[bags(0, labels[train], 300)[0]]
     plain = SVC(C=3, gamma=0.5).fit(rows[train], labels[train])
     shared = svm.predict(evidence.distances.task(train, test, labels, people.subjects, 0))
     assert np.mean(shared == plain.predict(rows[test])) > 0.99  # three-way ties may differ
@@ -78,7 +79,7 @@ def test_shared_distances_give_the_plain_svms_answers(people):
 
 def test_the_narrowed_logistic_regression_gives_the_plain_ones_answers(evidence, people):
     labels = people.attributes["gender"]
-    train = balanced_sample(np.random.default_rng(0), labels[:600], 200)
+    train = bags(0, labels[:600], 200)[0]
     task = evidence.templates.task(train, np.arange(600, 1200), labels, people.subjects, 0)
     plain = LogisticRegression(C=10).fit(task.train, task.labels).predict(task.test)
     assert np.mean(logistic.predict(task) == plain) > 0.995

@@ -13,13 +13,14 @@ import numpy as np
 import pytest
 import trees
 
+from nfr_jax import InputError
 from nfr_jax.data import generated
 from nfr_jax.data.files.embeddings import write_embeddings
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "efb60f6"
 LAYERS = [
-    "cli transformer",
+    "cli transformer runs",
     "report",
     "experiments gallery",
     "evaluation planner",
@@ -30,6 +31,7 @@ LAYERS = [
     "data",
     "faces",
     "core",
+    "common version",
 ]
 
 
@@ -110,7 +112,7 @@ def test_the_papers_configs_run_from_images_in_the_default_folder(name, real_dat
     assert "as published, not measured here" in Path("runs", name, "report.html").read_text()
 
 
-@pytest.mark.parametrize("commit", ["", RELEASE])
+@pytest.mark.parametrize("commit", ["", RELEASE, "106c975"])
 def test_the_python_examples_run(commit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
@@ -118,34 +120,38 @@ def test_the_python_examples_run(commit, tmp_path, monkeypatch):
     write_embeddings("faces.npz", people)
     names = {}
     for code in blocks("README.md", "python", commit) + blocks("docs/api.md", "python", commit):
-        exec(code, names)
+        if commit and "nfr_jax.audit(data, model" in code:  # of the people it was fitted on
+            with pytest.raises(InputError, match="fitted on these people"):
+                exec(code, names)
+        else:
+            exec(code, names)
     assert names["positions"].shape == (len(people), 10)
     assert names["decision"].match
 
 
-def test_the_jax_page_runs(people, tmp_path, monkeypatch, nfr):
+@pytest.mark.parametrize("commit", ["", "106c975"])
+def test_the_jax_page_runs(commit, people, tmp_path, monkeypatch, nfr):
     monkeypatch.chdir(tmp_path)
     write_embeddings("faces.npz", people)
-    first, gradient, method, use = blocks("docs/jax.md", "python")
-    Path("contrastive.py").write_text(method)
+    shutil.copytree(ROOT / "examples", "examples")
+    first, gradient, *method, use = blocks("docs/jax.md", "python", commit)
+    Path("contrastive.py").write_text("".join(method))
     exec(first + gradient + use, names := {})
     assert names["value"] == pytest.approx(float(names["redrawn"][:, 0, 1].mean()), abs=0.025)
     assert np.abs(names["slopes"]["rotations"]).max() > 0
     losses = names["mine"].params["losses"]
     assert losses[-10:].mean() < 0.9 * losses[:10].mean()
-    command = shlex.split(blocks("docs/jax.md", "sh")[0])[1:]
+    command = shlex.split(blocks("docs/jax.md", "sh", commit)[0])[1:]
     assert nfr(*command, "--config.attack.attackers=knn", "--config.linkage=false")[0] == 0
     assert Path("runs/demo/figures/loss.png").exists()
 
 
 def test_imports_point_one_way():
     depth = {name: number for number, layer in enumerate(LAYERS) for name in layer.split()}
-    plumbing = len(LAYERS)
+    depth["__init__"] = 0
     for file in (ROOT / "nfr_jax").rglob("*.py"):
         own = Path(file.relative_to(ROOT / "nfr_jax").parts[0]).stem
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("nfr_jax"):
                 for other in node.module.split(".")[1:2] or [name.name for name in node.names]:
-                    assert depth.get(other, plumbing) >= depth.get(own, plumbing), (
-                        f"{file} imports {other}"
-                    )
+                    assert depth[other] >= depth[own], f"{file} imports {other}"

@@ -25,7 +25,7 @@ from nfr_jax.data.people import photo_numbers
 from nfr_jax.enlargement.learned import cells, groups, sampling
 from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt, memberships
 from nfr_jax.enlargement.learned.fit import dialled_rank
-from nfr_jax.enlargement.learned.modules import equalise_learned
+from nfr_jax.enlargement.learned.maps import equalise_learned
 from nfr_jax.enlargement.learned.sampling import PAIRS, draw_pairs
 from nfr_jax.enlargement.moments import denoised, training_sample
 from nfr_jax.enlargement.population import SHIPPED, as_population, looks_like, summarise
@@ -214,10 +214,10 @@ def test_adaptation_finds_the_mix_and_the_shift_of_unlabelled_people():
     start = Gaussians(np.full(2, 0.5), means, np.stack([np.eye(3)] * 2))
     cell = (rng.random(4000) < 0.8).astype(int)
     rows = means[cell] + shift + rng.standard_normal((4000, 3))
-    chances = memberships(start, rows, np.arange(4000))
+    chances = memberships(start, rows, np.arange(4000), temperature=1)
     adapted = adapt(start, np.eye(2), rows, chances)
     np.testing.assert_allclose(adapted.mix, [0.2, 0.8], atol=0.02)
-    np.testing.assert_allclose(adapted.means, means + shift, atol=0.2)  # tempering blurs
+    np.testing.assert_allclose(adapted.means, means + shift, atol=0.2)
     assert np.mean(chances.argmax(1) == cell) > 0.99
 
 
@@ -339,11 +339,7 @@ def test_the_shipped_statistics_are_small_and_hold_only_large_cells():
 
 
 def test_the_shipped_statistics_come_from_the_documented_faces(real_data):
-    names = ("utkface_dlib128.npz", "lfw_dlib128.npz")
-    made, shipped = (
-        summarise([read_embeddings(real_data / n) for n in names]),
-        as_population("dlib"),
-    )
+    made, shipped = as_population(real_data / "fairface_dlib128.npz"), as_population("dlib")
     np.testing.assert_allclose(made.counts, shipped.counts, rtol=1e-5)
     # An axis may come out with either sign.
     np.testing.assert_allclose(abs(made.means), abs(shipped.means), atol=1e-3)

@@ -131,7 +131,7 @@ def test_a_model_is_immutable(fitted):
 @pytest.mark.parametrize(("loss", "dropout"), [("categorical", 0.2), ("binary", 0.5)])
 def test_the_folded_network_equals_the_trained_one_in_inference(loss, dropout, people):
     inputs, labels = unit(people.embeddings[:64]), np.arange(64) // 4
-    rng, optimiser = np.random.default_rng(0), training.named_optimiser("adadelta", 0.5)
+    rng, optimiser = np.random.default_rng(0), training.optimiser_of("adadelta", 0.5)
     network = modules.Classifier(rng, (32, 40, 48, 56, 32, 16), dropout)
     trained, losses = training.train(
         rng, network, inputs, labels, optimiser=optimiser, epochs=60, batch_size=64, loss=loss

@@ -203,7 +203,7 @@ def test_the_gallery(kind, people, tmp_path):
     answers = gallery.identify(faces, top=40)
     own = [gallery.verify(face, str(n)).score for n, face in enumerate(faces)]
     assert np.mean(own) == pytest.approx(ITSELF[kind], abs=0.015)
-    assert [answer.subject for answer in answers] == list(map(str, range(40)))
+    assert [answer.candidates[0].subject for answer in answers] == list(map(str, range(40)))
     middle = np.mean([answer.candidates[20].score for answer in answers])
     assert middle == pytest.approx(STRANGERS[kind], abs=0.015)
 

@@ -135,8 +135,8 @@ def test_a_dial_says_when_it_cannot_reach_its_target(fitted, people):
         return verification.calibrate_dial(KEY, fit(1.5), fit, (0.0, strongest), few)
 
     few = people.take(np.arange(200))
-    assert not setting(0.5).reached
-    assert setting(4.0).reached and setting(4.0).value == pytest.approx(1.5, abs=0.1)
+    assert not setting(0.5)[1]
+    assert setting(4.0)[1] and setting(4.0)[0] == pytest.approx(1.5, abs=0.1)
 
 
 def test_pairs_accuracy_by_hand():

@@ -23,8 +23,9 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
-    if argv is None:  # the process is ours
-        _collect_garbage_less()
+    if argv is None:  # the process is ours, so spare it searching imported libraries for garbage
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     args = list(sys.argv[1:] if argv is None else argv)
     as_json = bool({"--json", "--json=true"} & {arg.lower() for arg in args})
     if isinstance(sys.stdout, io.TextIOWrapper):  # an unencodable name must not raise an error
@@ -54,12 +55,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if as_json:
         print(json.dumps({"error": message, "code": code}), flush=True)
     return ERROR
-
-
-def _collect_garbage_less() -> None:
-    """Saves a second of searching imported libraries for garbage, at the start and at exit."""
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
 
 
 def _code(error: Exception, in_users_code: bool) -> str:

@@ -84,10 +84,9 @@ def _is_gallery(path: Path) -> bool:
 
 
 def _is_model(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return f"{MODEL_MARK}.npy" in archive.namelist()
+    if path.is_file():
+        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return f"{MODEL_MARK}.npy" in archive.namelist()
     return False
 
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -23,9 +24,7 @@ def read_input(
     labels: PathLike | None = None,
     columns: Naming | None = None,
     need_subjects: bool = True,
-    cache: bool = False,
-    quality: bool = False,
-    made_by: str = "",
+    **how: Any,
 ) -> Dataset:
     """Reads embeddings, or makes them from photos.
 
@@ -37,15 +36,13 @@ def read_input(
         labels: a label table.
         columns: which column or array is which, as for `read_embeddings`.
         need_subjects: if false, rows whose person is unknown are kept.
-        cache: whether the embeddings of photos may be kept on disk. If false, none is written.
-        quality: whether a photo too poor to match safely fails.
-        made_by: the identity of the extractor whose embeddings these must match, if any.
+        **how: `cache`, `quality` and `made_by`, as for `extract`.
     """
     if is_embeddings_file(path):
         return read_embeddings(path, labels, columns, need_subjects=need_subjects)
     photos = _photos(Path(path).expanduser()).with_labels(labels, columns)
     photos = photos.with_subjects() if need_subjects else photos
-    return photos.embed(extractor, cache=cache, quality=quality, made_by=made_by)
+    return photos.embed(extractor, **how)
 
 
 def recognise(files: list[Entry]) -> Photos | None:

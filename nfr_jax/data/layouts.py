@@ -1,5 +1,6 @@
 """What the loaders of published data sets share."""
 
+import re
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -30,15 +31,12 @@ def load_layout(config: ConfigDict, name: str, find: Finder, archives: str, advi
 
 
 def unlabelled(
-    files: list[Entry], name_of: Callable[[str], str], centred: bool = False
+    files: list[Entry], pattern: re.Pattern, name: str = r"\1", centred: bool = False
 ) -> Photos | None:
-    """The images that `name_of` recognises, with no subjects yet, or None if there are none.
-
-    `name_of` maps a path to the image's name, or to "". Only the first image of each name is kept.
-    """
+    """The first image of each `name` whose path matches `pattern`, or None if there are none."""
     images = [entry for entry in files if entry.is_image]
-    named = {name_of(entry.name): entry for entry in reversed(images)}
-    if not (names := sorted(filter(None, named))):
+    named = {m.expand(name): one for one in images[::-1] if (m := pattern.fullmatch(one.name))}
+    if not (names := sorted(named)):
         return None
     columns = {"image": tidy("image", np.array(names)), "subject": np.full(len(names), "")}
     others = len(images) - len(names)

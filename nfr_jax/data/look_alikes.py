@@ -63,15 +63,12 @@ def look_alike_groups(embeddings: np.ndarray) -> np.ndarray:
 
 def _nearest(embeddings: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's `count` nearest rows, itself included, and their cosine distances once centred."""
-    rows = _unit(embeddings)
-    rows = _unit(rows - rows.mean(axis=0))
+    from nfr_jax.core.vectors import unit  # loads JAX, which `embed` seldom needs
+
+    rows = unit(unit(embeddings) - unit(embeddings).mean(axis=0))
     neighbours, distances = [], []
     for block in np.array_split(rows, -(-(len(rows) ** 2) // _BLOCK)):
         cosines = block @ rows.T
         neighbours.append(np.argpartition(cosines, -count, axis=1)[:, -count:].copy())
         distances.append(1 - np.take_along_axis(cosines, neighbours[-1], axis=1))
     return np.concatenate(neighbours), np.concatenate(distances).clip(0)
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-20)

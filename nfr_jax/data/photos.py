@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -66,20 +67,9 @@ class Photos:
         reason = "is not directly inside a person's folder, and no label table names its subject"
         return self.without(["" if subject else reason for subject in self.columns["subject"]])
 
-    def embed(
-        self, extractor: ConfigDict, *, cache: bool, quality: bool = False, made_by: str = ""
-    ) -> Dataset:
-        """A data set with one row per photo that shows a usable face.
-
-        Args:
-            extractor: the `extractor` section of a configuration.
-            cache: whether embeddings may be kept on disk.
-            quality: whether a photo too poor to match safely fails.
-            made_by: the identity of the extractor whose embeddings these must match, if any.
-        """
-        identity, outcomes = extract(
-            self.entries, extractor, cache=cache, quality=quality, made_by=made_by
-        )
+    def embed(self, extractor: ConfigDict, **how: Any) -> Dataset:
+        """A data set with a row per photo that shows a usable face. `how` is as for `extract`."""
+        identity, outcomes = extract(self.entries, extractor, **how)
         reasons = [outcome.reason(self.centred) for outcome in outcomes]
         kept = self.without(reasons, outcomes[0].code or "no_face")
         usable = [outcome for outcome in outcomes if not outcome.reason(self.centred)]

@@ -24,6 +24,8 @@ MIN_DROPPED = 3  # enough axes to hold gender and three ancestry groups
 MAX_DROPPED = 12
 OUTSTANDING = 2.5  # an axis is outstanding if its ratio is this many times an ordinary axis's
 FOLDS = 5
+# The separation to keep: this share of the highest possible, or this much if that is less.
+DEFAULT, STRICT = (0.915, 4.5), (0.655, 3.0)
 VARIANCE_FLOOR = 0.25  # directions with less than this fraction of the mean variance are ignored
 WITHIN_SHRINKAGE = 0.5
 SCORE_NOISE = 0.056  # the standard deviation that negation adds to a cosine, at k = 3 and L = 4,096
@@ -39,35 +41,24 @@ class Discriminant(NamedTuple):
     unseen_ratios: np.ndarray
 
 
-class _Scatter(NamedTuple):
-    """Scatter matrices of some people. They add up across folds, so rows are read only once."""
-
-    total: np.ndarray  # about the overall mean, weighted by `image_weights`
-    worth: float  # the sum of those weights
-    within: np.ndarray  # about each person's mean
-    freedom: int  # the degrees of freedom of `within`
-
-
-class Budget(NamedTuple):
-    """How much `separation` to keep: min(`share` * the highest possible, `ample`)."""
-
-    share: float
-    ample: float
-
-
-DEFAULT = Budget(share=0.915, ample=4.5)
-STRICT = Budget(share=0.655, ample=3.0)
-
-
 def fit_discriminant(rows: np.ndarray, people: np.ndarray) -> Discriminant:
     """Linear discriminant analysis of identities, within the directions in which rows vary."""
     mean = mean_weights(people) @ rows
-    masks = (people % FOLDS == fold for fold in range(FOLDS))
-    folds = [_scatter(rows[mask] - mean, people[mask]) for mask in masks]
-    everybody = _joined(folds)
-    span = _varying_directions(everybody.total / everybody.worth)
-    ratios, axes = _solve(everybody, span)
-    return Discriminant(mean, axes / np.sqrt(ratios), ratios, _unseen_ratios(folds, span))
+    centred, worth = rows - mean, image_weights(people)
+    within, freedom = within_scatter(rows, people)
+    total = second_moment(centred, worth)
+    span = _varying_directions(total / worth.sum())
+    ratios, axes = _solve(total / worth.sum(), within, freedom, span)
+    unseen = np.zeros((2, span.shape[1]))
+    for out in (people % FOLDS == fold for fold in range(FOLDS)):
+        theirs = second_moment(centred[out], worth[out]), *within_scatter(rows[out], people[out])
+        others = (total - theirs[0]) / worth[~out].sum(), within - theirs[1], freedom - theirs[2]
+        _, found = _solve(*others, span)
+        unseen += [np.sum(scatter @ found * found, axis=0) for scatter in theirs[:2]]
+    spread, noise = unseen[0] / worth.sum(), unseen[1] / freedom
+    # Smoothed, so that they never rise from one axis to the next.
+    falling = isotonic_regression(spread / np.maximum(noise, 1e-3 * spread), increasing=False).x
+    return Discriminant(mean, axes / np.sqrt(ratios), ratios, np.maximum(falling, 1.01))
 
 
 def separation(ratios: np.ndarray) -> np.ndarray:
@@ -93,7 +84,7 @@ def count_demographic(ratios: np.ndarray) -> int:
     return min(max(count_outstanding(ratios), MIN_DROPPED), _most_dropped(ratios))
 
 
-def choose_axes(ratios: np.ndarray, budget: Budget) -> tuple[int, int]:
+def choose_axes(ratios: np.ndarray, budget: tuple[float, float]) -> tuple[int, int]:
     """The number of leading axes to drop, and the number of following axes to keep.
 
     Leakage through covariances grows with the square of the rank, so this keeps the fewest axes
@@ -104,11 +95,11 @@ def choose_axes(ratios: np.ndarray, budget: Budget) -> tuple[int, int]:
     affordable = [
         dropped
         for dropped in range(demographic, _most_dropped(ratios) + 1)
-        if DEFAULT.share * separation(ratios[dropped:]).max() >= DEFAULT.ample
+        if DEFAULT[0] * separation(ratios[dropped:]).max() >= DEFAULT[1]
     ]
     dropped = max(affordable, default=demographic)
     by_rank = separation(ratios[dropped:])
-    enough = by_rank >= min(budget.share * by_rank.max(), budget.ample)
+    enough = by_rank >= min(budget[0] * by_rank.max(), budget[1])
     return dropped, max(int(np.argmax(enough)) + 1, 2)
 
 
@@ -130,35 +121,13 @@ def _varying_directions(covariance: np.ndarray) -> np.ndarray:
     return span[:, -MAX_AXES:]
 
 
-def _scatter(rows: np.ndarray, people: np.ndarray) -> _Scatter:
-    worth = image_weights(people)
-    return _Scatter(second_moment(rows, worth), worth.sum(), *within_scatter(rows, people))
-
-
-def _joined(folds: list[_Scatter]) -> _Scatter:
-    return _Scatter._make(sum(field) for field in zip(*folds, strict=True))
-
-
-def _solve(scatter: _Scatter, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _solve(total: np.ndarray, scatter: np.ndarray, freedom: int, span: np.ndarray) -> tuple:
     """The ratios within `span`, and their axes scaled to unit within-person variance."""
-    width, freedom = span.shape[1], scatter.freedom
-    total = span.T @ scatter.total @ span / scatter.worth
-    within = span.T @ scatter.within @ span / max(freedom, 1)
+    width, total = span.shape[1], span.T @ total @ span
+    within = span.T @ scatter @ span / max(freedom, 1)
     level = max(np.trace(within), 1e-3 * np.trace(total)) / width
     # The face model was trained for unweighted distances, so shrink the within-person covariance
     # towards a multiple of the identity: by half, and by more when there are few images.
     trust = (1 - WITHIN_SHRINKAGE) * freedom / (freedom + width)
     ratios, axes = eigh(total, trust * within + (1 - trust) * level * np.eye(width))
     return ratios[::-1], span @ axes[:, ::-1]
-
-
-def _unseen_ratios(folds: list[_Scatter], span: np.ndarray) -> np.ndarray:
-    """Cross-validated ratios, smoothed so that they never rise from one axis to the next."""
-    everybody = _joined(folds)
-    total, within = np.zeros((2, span.shape[1]))
-    for number, unseen in enumerate(folds):
-        _, axes = _solve(_joined(folds[:number] + folds[number + 1 :]), span)
-        total += np.sum(unseen.total @ axes * axes, axis=0) / everybody.worth
-        within += np.sum(unseen.within @ axes * axes, axis=0) / everybody.freedom
-    ratios = total / np.maximum(within, 1e-3 * total)
-    return np.maximum(isotonic_regression(ratios, increasing=False).x, 1.01)

@@ -18,6 +18,7 @@ from nfr_jax.data.attributes import MAX_CLASSES
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.evaluation import leakage, splits, tuning
 from nfr_jax.evaluation.attacker import Attacker, Task, View, attackers
+from nfr_jax.evaluation.attackers._bagging import bags
 from nfr_jax.evaluation.evidence import Evidence
 from nfr_jax.evaluation.records import Attempt, Attempts
 
@@ -123,14 +124,6 @@ def _in_threads(function: Callable, jobs: list[tuple], rows: int) -> list:
     return thread_map(call, jobs, most_threads=int(np.clip(WORKING_BYTES // each, 1, THREADS)))
 
 
-def balanced_sample(rng: np.random.Generator, labels: np.ndarray, size: int) -> np.ndarray:
-    """The sorted indices of at most `size` random labels, equally many per class."""
-    classes, counts = np.unique(labels, return_counts=True)
-    each = min(counts.min(), size // len(classes))
-    picks = [rng.permutation(np.flatnonzero(labels == kind))[:each] for kind in classes]
-    return np.sort(np.concatenate(picks))
-
-
 def tune(
     seed: int,
     attacker: Attacker,
@@ -149,7 +142,7 @@ def tune(
         return {}
     rng, continuous = np.random.default_rng(seed), leakage.is_continuous(labels)
     strata = leakage.strata(labels)
-    rows = rows[balanced_sample(rng, strata[rows], settings.sample)]
+    rows = rows[bags(rng, strata[rows], settings.sample)[0]]
     fold_of = splits.deal(rng, subjects[rows], [strata[rows]], settings.inner_folds)
     folds = [(rows[fold_of != fold], rows[fold_of == fold]) for fold in np.unique(fold_of)]
     folds = [(train, test) for train, test in folds if len(np.unique(labels[train])) > 1]

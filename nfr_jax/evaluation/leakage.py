@@ -83,35 +83,26 @@ def is_leak(low: float, high: float) -> bool:
     return low - (high - low) / 4 > 1e-6
 
 
-def people_needed(folds: list[Marked], interval: tuple[float, float], chance: float) -> int | None:
+def leads(interval: tuple[float, float], blind: float, continuous: bool) -> np.ndarray:
+    """An interval of scores as one of leads. `blind` is the score of guessing."""
+    scores = np.array(interval)
+    return 1 - scores[::-1] / max(blind, 1e-12) if continuous else (scores - blind) / (1 - blind)
+
+
+def people_needed(folds: list[Marked], interval: tuple[float, float], blind: float) -> int | None:
     """How many test people it would take to confirm or rule out a leak. None if these suffice.
 
     They suffice if the interval passes `is_leak`, or if it is narrow and ends below `REAL_LEAK`.
+    Otherwise it takes twice as many, or enough for a half width of half of `REAL_LEAK`.
     """
     subjects, labels, _ = map(np.concatenate, zip(*folds, strict=True))
-    sizes = np.array([len(np.unique(subjects[labels == kind])) for kind in np.unique(labels)])
-    # The expected half width comes from the class sizes, since the measured interval has no width
+    classes, continuous = strata(labels), is_continuous(labels)
+    sizes = np.array([len(np.unique(subjects[classes == kind])) for kind in np.unique(classes)])
+    # The lead's half width comes from the class sizes, since the measured interval has no width
     # for an attacker who always names one class.
-    blur = 1.96 * math.sqrt(np.sum(chance * (1 - chance) / sizes)) / len(sizes)
-    leads = (np.array(interval) - chance) / (1 - chance)
-    return _needed(len(np.unique(subjects)), leads, blur / (1 - chance))
-
-
-def people_needed_for_number(
-    folds: list[Marked], interval: tuple[float, float], guessing: float
-) -> int | None:
-    """`people_needed` for a continuous attribute. `guessing` is the error of a blind guess."""
-    people = len(np.unique(np.concatenate([subjects for subjects, _, _ in folds])))
-    leads = 1 - np.array(interval)[::-1] / max(guessing, 1e-12)
-    return _needed(people, leads, 1.96 / math.sqrt(people))
-
-
-def _needed(people: int, leads: np.ndarray, blur: float) -> int | None:
-    """The people needed to shrink `blur` to half of `REAL_LEAK`, and at least twice `people`.
-
-    `leads` is the interval of the lead, and `blur` is its expected half width. The result is
-    rounded up to hundreds, or is None if the interval already decides.
-    """
-    if is_leak(*leads) or (leads[1] < REAL_LEAK and blur < REAL_LEAK):
+    variance = 1 if continuous else blind / (1 - blind)
+    blur = 1.96 * math.sqrt(np.sum(variance / sizes)) / len(sizes)
+    low, high = leads(interval, blind, continuous)
+    if is_leak(low, high) or max(high, blur) < REAL_LEAK:
         return None
-    return 100 * math.ceil(people * max((2 * blur / REAL_LEAK) ** 2, 2) / 100)
+    return 100 * math.ceil(len(np.unique(subjects)) * max((2 * blur / REAL_LEAK) ** 2, 2) / 100)

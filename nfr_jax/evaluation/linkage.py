@@ -61,11 +61,11 @@ def linkage(
 
     def without_model(*galleries: np.ndarray) -> dict[str, Link]:
         """Compares positions, and then each template's similarities to the anchors."""
-        stolen = [_centred(as_vectors(rows[known:])) for rows in galleries]
+        stolen = [_centred(rows[known:]) for rows in galleries]
         width = min(rows.shape[1] for rows in stolen)
         links = {"positions": link(*(rows[:, :width] for rows in stolen))}
         for count in sorted({min(count, len(anchors)) for count in ANCHORS}):
-            landmarks = (_centred(as_vectors(rows[anchors[:count]])) for rows in galleries)
+            landmarks = (_centred(rows[anchors[:count]]) for rows in galleries)
             links[f"{count} known people"] = link(*map(np.inner, stolen, landmarks))
         return links
 
@@ -99,4 +99,4 @@ def forgeries_accepted(
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:
-    return unit(rows - rows.mean(0))
+    return unit((vectors := as_vectors(rows)) - vectors.mean(0))

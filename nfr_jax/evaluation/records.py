@@ -95,14 +95,6 @@ class Link:
 
 
 @dataclasses.dataclass(frozen=True)
-class DialSetting:
-    """The calibrated value of a dial, and whether it `reached` the target EER."""
-
-    value: float
-    reached: bool
-
-
-@dataclasses.dataclass(frozen=True)
 class CountedRate:
     """A rate of errors, or its one-sided 95% upper bound if they are too few."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nfr_jax import metrics
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.evaluation.records import DialSetting, GroupErrors, OperatingPoint, Recognition
+from nfr_jax.evaluation.records import GroupErrors, OperatingPoint, Recognition
 from nfr_jax.metrics import Scores
 from nfr_jax.model.base import Model
 from nfr_jax.model.randomness import Key, substream
@@ -56,13 +56,17 @@ def verify(
     others = all_scores(substream(key, 3), model, held_back, secrets_kept)
     impostor = pair_scores(others, held_back.subjects)["impostor"]
     threshold = metrics.fmr_threshold(impostor=impostor, fmr=FMR_TARGETS[-1])
+
+    def point(rates: metrics.Rates) -> OperatingPoint[float]:
+        return OperatingPoint(*map(float, rates))
+
     return Recognition(
         eer=metrics.eer(**sides),
         eer_threshold=metrics.eer_threshold(**sides),
-        at_fmr={f"{fmr:g}": _point(metrics.at_fmr(**sides, fmr=fmr)) for fmr in FMR_TARGETS},
+        at_fmr={f"{fmr:g}": point(metrics.at_fmr(**sides, fmr=fmr)) for fmr in FMR_TARGETS},
         roc=tuple(metrics.fnmr_at_fmr(**sides, fmr=fmr) for fmr in ROC_FMRS),
         impostor_pairs=sides["impostor"].total,
-        deployed=_point(metrics.rates(**sides, threshold=threshold)),
+        deployed=point(metrics.rates(**sides, threshold=threshold)),
         groups={
             name: {
                 group: _group_errors(scores, test.subjects, labels == group, threshold)
@@ -91,15 +95,10 @@ def calibrate_dial(
     fit: Callable[[float], Model],
     ends: tuple[float, float],
     held_back: Dataset,
-) -> DialSetting:
+) -> tuple[float, bool]:
     """Bisects for the dial value that gives the EER of `target` on `held_back` (section 4.6).
 
-    Args:
-        key: for the references.
-        target: the model to match.
-        fit: returns the method's model for a value of its dial.
-        ends: the dial's weakest and strongest value.
-        held_back: people that neither was fitted on.
+    `fit` gives the model for a value between `ends`. Returns the value, and whether it reaches.
     """
 
     def eer(model: Model) -> float:
@@ -111,7 +110,7 @@ def calibrate_dial(
         found = eer(fit(middle))
         weak, strong = (middle, strong) if found < wanted else (weak, middle)
     crossed = weak != ends[0] and strong != ends[1]
-    return DialSetting(middle, crossed or abs(found - wanted) <= 0.05 * wanted)
+    return middle, crossed or abs(found - wanted) <= 0.05 * wanted
 
 
 def _group_errors(
@@ -122,7 +121,3 @@ def _group_errors(
         return GroupErrors(None, None, None)
     point = metrics.rates(**sides, threshold=threshold)
     return GroupErrors(metrics.eer(**sides), float(point.fmr), float(point.fnmr))
-
-
-def _point(rates: metrics.Rates) -> OperatingPoint[float]:
-    return OperatingPoint(*map(float, rates))

@@ -14,6 +14,7 @@ from nfr_jax.evaluation.records import (
     GroupErrors,
     IdentificationRates,
     Inversion,
+    Link,
     OperatingPoint,
     PerFold,
     VerificationRates,
@@ -58,18 +59,11 @@ class BestRegression:
 
 
 @dataclasses.dataclass(frozen=True)
-class BestLink:
-    """The linker with the highest mean D_sys. `linkers` has every linker's D_sys per fold.
+class BestLink(Link):
+    """The linker with the highest mean D_sys, averaged over folds. `linkers` has all, per fold."""
 
-    The other fields are those of its `Link`, averaged over folds.
-    """
-
-    d_sys: float
-    floor: float
     linker: str = "positions"
     linkers: Mapping[str, PerFold] = dataclasses.field(default_factory=dict)
-    mated: tuple[float, ...] = ()
-    non_mated: tuple[float, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)

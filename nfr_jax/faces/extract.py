@@ -4,13 +4,13 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from typing import Protocol
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from nfr_jax.common.errors import InputError, brief
 from nfr_jax.common.parallel import cores, spans, thread_map
-from nfr_jax.faces.cache import open_cache
+from nfr_jax.faces.cache import GET, PUT, open_cache
 from nfr_jax.faces.outcome import Outcome
 from nfr_jax.faces.settings import Extractor, resolve
 
@@ -23,24 +23,18 @@ _IMAGES_FOR_PROCESSES = 10_000
 _Result = tuple[bytes, Outcome]
 
 
-class ImageFile(Protocol):
-    """A reference to an image. Worker processes receive this and read the bytes themselves."""
-
-    def read(self) -> bytes: ...
-
-
 def extract(
-    entries: Sequence[ImageFile],
+    entries: Sequence,
     config: ConfigDict,
     *,
-    cache: bool,
+    cache: bool = False,
     quality: bool = False,
     made_by: str = "",
 ) -> tuple[str, list[Outcome]]:
     """The extractor's identity, and the outcome of each image.
 
     Args:
-        entries: the images.
+        entries: the images, each with a `read` that worker processes call for its bytes.
         config: the `extractor` section of a configuration.
         cache: whether outcomes are kept on disk. Nothing else is written.
         quality: whether a photo too poor to tell people apart is rejected.
@@ -52,19 +46,20 @@ def extract(
     if not cache:
         batches = _run(entries, extractor, quality, workers)
         return extractor.identity, [outcome for batch in batches for _, outcome in batch]
-    with open_cache(extractor.cache_key + "-checked" * quality) as store:
-        known = [store.get(digest) for digest in thread_map(_digest, entries)]
+    with open_cache(extractor.cache_key + "-checked" * quality) as db:
+        known = [db.execute(GET, [digest]).fetchone() for digest in thread_map(_digest, entries)]
         missing = [entry for entry, outcome in zip(entries, known, strict=True) if not outcome]
         fresh: list[Outcome] = []
         for batch in _run(missing, extractor, quality, workers):
-            store.put({digest: outcome for digest, outcome in batch if digest})
+            with db:  # commits, so that a killed run keeps what it had finished
+                db.executemany(PUT, [(digest, *outcome) for digest, outcome in batch if digest])
             fresh += [outcome for _, outcome in batch]
     computed = iter(fresh)
-    return extractor.identity, [outcome or next(computed) for outcome in known]
+    return extractor.identity, [Outcome(*row) if row else next(computed) for row in known]
 
 
 def _run(
-    entries: Sequence[ImageFile], extractor: Extractor, quality: bool, workers: int
+    entries: Sequence, extractor: Extractor, quality: bool, workers: int
 ) -> Iterator[list[_Result]]:
     # Threads start faster than processes, but only help without dlib, which holds the GIL.
     threads = extractor.yunet and extractor.onnx and len(entries) < _IMAGES_FOR_PROCESSES
@@ -97,7 +92,7 @@ def _run(
         ) from None
 
 
-def _embed(entries: Sequence[ImageFile], extractor: Extractor, quality: bool) -> list[_Result]:
+def _embed(entries: Sequence, extractor: Extractor, quality: bool) -> list[_Result]:
     from nfr_jax.faces import pipeline  # imports optional packages
 
     embed, results = pipeline.loaded(extractor), []
@@ -113,7 +108,7 @@ def _embed(entries: Sequence[ImageFile], extractor: Extractor, quality: bool) ->
     return results
 
 
-def _digest(entry: ImageFile) -> bytes:
+def _digest(entry: Any) -> bytes:
     try:
         return hashlib.sha256(entry.read()).digest()
     except OSError:  # The worker meets the same error and reports it.

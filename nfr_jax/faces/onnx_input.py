@@ -50,10 +50,6 @@ class OnnxInput:
     alignment: str
     padding: float
 
-    @property
-    def is_raw(self) -> bool:
-        return self.normalisation == "none"
-
 
 def onnx_input(config: ConfigDict, preset: str, *, takes_pixels: bool, has_size: bool) -> OnnxInput:
     """Resolves the settings. `config` overrides what the graph says, which overrides the preset.

@@ -32,7 +32,7 @@ class OnnxModel:
         self._type = _TYPES.get(self._input.type.removeprefix("tensor(")[:-1], np.float32)
         self._settings = settings
         self._layout, self._size = _geometry(self._input.shape, settings)
-        if self._type == np.uint8 and not settings.is_raw:
+        if self._type == np.uint8 and settings.normalisation != "none":
             raise InputError(f"{weights} takes bytes: set extractor.normalisation to 'none'.")
 
     def __call__(self, face: Face) -> np.ndarray:
@@ -74,7 +74,7 @@ def _normalised(chip: np.ndarray, settings: OnnxInput) -> np.ndarray:
     pixels = (chip[..., ::-1] if settings.channels == "bgr" else chip).astype(np.float32)
     if settings.normalisation == "image":
         return (pixels - pixels.mean()) / max(pixels.std(), pixels.size**-0.5)
-    if settings.is_raw:
+    if settings.normalisation == "none":
         return pixels
     mean, std = (np.tile(values, len(chip)) for values in (settings.mean, settings.std))
     return ((pixels.reshape(len(chip), -1) - mean) / std).reshape(chip.shape)  # by rows, for speed

@@ -4,8 +4,6 @@ A face model maps all such faces to one region, where strangers match. Quality i
 aligned face's pixels, so it works with any face model. benchmarks/poor_photos.py tests the limits.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from PIL import Image
 
@@ -18,45 +16,15 @@ _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 _GRAIN_IN_CURVATURE = 0.09  # how much pixel noise of size 1 adds to the fine curvature
 
 
-class Measures(NamedTuple):
-    """Quality measures. Grey levels are 0 to 255, and lengths are pixels of ArcFace's crop."""
-
-    size: float  # the side of that crop, in the original photo's pixels
-    brightness: float
-    contrast: float  # the RMS of the detail that is 1 to 3 pixels across
-    white: float  # the fraction of pixels that are overexposed
-    flat: float  # the fraction of pixels that equal their neighbours and are not overexposed
-    noise: float  # the median size of pixel-level detail, divided by `contrast`
-    sharpness: float  # denoised fine / coarse curvature, in the most blurred direction
-
-
 def check_quality(face: Face, least_score: float) -> None:
-    """Raises `UnusableImage` with the first fault that the face has."""
-    found = measure(face)
-    faint = "is too dark" if found.brightness < 64 else "has too little contrast"
-    checks = (
-        (found.size < 40, "is too small"),
-        (found.white > 0.3, "is overexposed"),
-        (found.contrast < 3.5, faint),
-        (found.noise > 0.42, "is too noisy"),
-        (found.flat > 0.07, "is too blocky, from compression or enlargement"),
-        (found.sharpness < 2.25, "is too blurred"),
-        (face.score < least_score, "is too unclear for the detector"),
-    )
-    for failed, fault in checks:
-        if failed:
-            raise UnusableImage(f"shows a face that {fault}", "poor_quality")
+    """Raises `UnusableImage` with the first fault that the inner face has, in greyscale.
 
-
-def measure(face: Face) -> Measures:
-    """Measures the inner face, in greyscale.
-
-    `brightness` only chooses the wording of a rejection. It never causes one, so that dark skin is
-    not rejected.
+    Brightness only chooses the wording. It never causes a rejection, so that dark skin passes.
     """
     grey = np.asarray(Image.fromarray(arcface_chip(face, FRAME)).convert("L"), np.float32)
     fine, coarse = _smoothed(grey, 1), _smoothed(grey, 3)
-    contrast = np.sqrt(_power(fine - coarse))
+    contrast, burnt = np.sqrt(_power(fine - coarse)), grey >= 250
+    flat = (grey == np.roll(grey, -1, 0)) & (grey == np.roll(grey, -1, 1)) & ~burnt
     grain = _typical(_curvature(_curvature(grey, (0, 1)), (1, 0)))
     near, far = (
         np.array([_power(_curvature(image, step)) for step in _DIRECTIONS])
@@ -64,17 +32,19 @@ def measure(face: Face) -> Measures:
     )
     # Motion blur also flattens the coarse curvature along its direction, so divide by the geometric
     # mean of that direction's value and the average of all directions.
-    ratios = (near - (_GRAIN_IN_CURVATURE * grain) ** 2) / np.sqrt(far * far.mean())
-    burnt = grey >= 250
-    return Measures(
-        size=frame_pixels(face),
-        brightness=grey[_INNER].mean(),
-        contrast=contrast,
-        white=_share(burnt),
-        flat=_share((grey == np.roll(grey, -1, 0)) & (grey == np.roll(grey, -1, 1)) & ~burnt),
-        noise=_typical(grey - fine) / contrast,
-        sharpness=np.sqrt(max(ratios.min(), 0)),
+    sharpness = (near - (_GRAIN_IN_CURVATURE * grain) ** 2) / np.sqrt(far * far.mean())
+    checks = (
+        (frame_pixels(face) < 40, "is too small"),
+        (_share(burnt) > 0.3, "is overexposed"),
+        (contrast < 3.5, "is too dark" if grey[_INNER].mean() < 64 else "has too little contrast"),
+        (_typical(grey - fine) / contrast > 0.42, "is too noisy"),
+        (_share(flat) > 0.07, "is too blocky, from compression or enlargement"),
+        (sharpness.min() < 2.25**2, "is too blurred"),
+        (face.score < least_score, "is too unclear for the detector"),
     )
+    for failed, fault in checks:
+        if failed:
+            raise UnusableImage(f"shows a face that {fault}", "poor_quality")
 
 
 def _smoothed(image: np.ndarray, sigma: int) -> np.ndarray:

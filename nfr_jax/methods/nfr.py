@@ -12,7 +12,7 @@ from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.people import repeated
 from nfr_jax.model.base import Params
 from nfr_jax.model.negative import NegativeModel
-from nfr_jax.model.options import check_ranges, is_code
+from nfr_jax.model.options import check_ranges
 
 MAX_SOFTMAX = 1 << 28  # weights in the softmax layer; training holds four copies of them
 MAX_WIDTH = 16_384
@@ -42,10 +42,7 @@ class Nfr(NegativeModel):
 
         `optimiser` is any of Optax's. If it is given by name, it is made with `learning_rate`.
         """
-        from nfr_jax.enlargement.network import (  # Flax and Optax are slow to import
-            modules,
-            training,
-        )
+        from nfr_jax.enlargement.network import modules, training  # Flax is slow to import
 
         rows = repeated(data.subjects)
         kept, labels = np.unique(data.subjects[rows], return_inverse=True)
@@ -60,9 +57,7 @@ class Nfr(NegativeModel):
             modules.Classifier(rng, sizes, dropout),
             unit(data.embeddings[rows]),
             labels,
-            optimiser=optimiser
-            if is_code(optimiser)
-            else training.named_optimiser(optimiser, learning_rate),
+            optimiser=training.optimiser_of(optimiser, learning_rate),
             epochs=epochs,
             batch_size=batch_size,
             loss=loss,

@@ -8,6 +8,7 @@ import numpy as np
 
 from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset, check_one_face_model
+from nfr_jax.enlargement.learned.maps import equalise_learned
 from nfr_jax.enlargement.population import Population, looks_like
 from nfr_jax.enlargement.rotations import stacked_rotations
 from nfr_jax.model.base import Params
@@ -56,17 +57,8 @@ class NfrLearned(NegativeModel):
                 "embedded by the same face model as your people.",
                 "wrong_face_model",
             )
-        params = fit_learned(
-            rng,
-            data,
-            population,
-            privacy=privacy,
-            rank=rank,
-            margin=margin,
-            leak_weight=leak_weight,
-            gate_units=gate_units,
-            steps=steps,
-        )
+        options = privacy, rank, margin, leak_weight, gate_units, steps
+        params = fit_learned(rng, data, population, *options)
         params["rotations"] = stacked_rotations(rng, len(params["output_mean"]), length)
         return cls.with_edges(params, data, bins, length)
 
@@ -87,8 +79,6 @@ class NfrLearned(NegativeModel):
 
     @staticmethod
     def enlarge(params: Params, embeddings: jax.Array) -> jax.Array:
-        from nfr_jax.enlargement.learned.modules import equalise_learned  # loads Flax
-
         return equalise_learned(params, embeddings) @ params["rotations"]
 
 

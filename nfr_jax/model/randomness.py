@@ -10,6 +10,7 @@ import functools
 import math
 import os
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -67,7 +68,7 @@ def _from_words(convert: Callable, key: Key, count: int, width: int) -> Array:
     if key is None:
         words = np.frombuffer(_system_bytes(4 * count * width), np.uint32).reshape(count, width)
     else:
-        words = _keyed(key, slice(0, count), _words, width)
+        words = _keyed(key, slice(0, count), jax.random.bits, (width,), jnp.uint32)
     return convert(words) if batching.tracing() else batching.by_rows(convert, words, 4096)
 
 
@@ -92,17 +93,13 @@ def _system_digits(count: int, base: int) -> np.ndarray:
     return digits(np.frombuffer(kept, np.uint8, needed), base, places)[:count]
 
 
-def _words(key: jax.Array, width: int) -> jax.Array:
-    return jax.random.bits(key, (width,), jnp.uint32)
-
-
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
 def _rows(key: jax.Array, first: int, count: int, draw: Callable, settings: tuple) -> jax.Array:
     numbers = first + jnp.arange(count)
     return jax.vmap(lambda row: draw(jax.random.fold_in(key, row), *settings))(numbers)
 
 
-def _keyed(key: jax.Array, rows: slice, draw: Callable, *settings: int) -> Array:
+def _keyed(key: jax.Array, rows: slice, draw: Callable, *settings: Any) -> Array:
     count = rows.stop - rows.start
     if batching.tracing():
         return _rows(key, rows.start, count, draw, settings)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nfr_jax.evaluation.leakage import is_leak
+from nfr_jax.evaluation.leakage import is_leak, leads
 from nfr_jax.experiments.results import BestAttack, BestRegression, RowResult, StudyResults
 from nfr_jax.report.parts import Rows, label, percent
 
@@ -67,9 +67,8 @@ def _attacks(row: RowResult) -> dict[str, BestAttack | BestRegression]:
 
 
 def _is_leak(best: BestAttack | BestRegression) -> bool:
-    if isinstance(best, BestAttack):
-        return is_leak(*np.subtract(best.interval, best.chance))
-    return is_leak(*(1 - np.divide(best.interval[::-1], max(best.guessing, 1e-12))))
+    blind = best.chance if isinstance(best, BestAttack) else best.guessing
+    return is_leak(*leads(best.interval, blind, isinstance(best, BestRegression)))
 
 
 def _too_few(row: RowResult) -> str:
@@ -90,9 +89,9 @@ def _eer(row: RowResult) -> float:
 
 def _leak(row: RowResult) -> float:
     """The best attackers' mean lead over chance, from 0 to 1."""
-    leads = [(best.accuracy - best.chance) / (1 - best.chance) for best in row.best.values()]
-    leads += [1 - best.error / best.guessing for best in row.best_regression.values()]
-    return float(np.mean(leads))
+    each = [(best.accuracy - best.chance) / (1 - best.chance) for best in row.best.values()]
+    each += [1 - best.error / best.guessing for best in row.best_regression.values()]
+    return float(np.mean(each))
 
 
 def _figure(best: BestAttack | BestRegression) -> str:

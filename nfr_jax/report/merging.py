@@ -1,11 +1,13 @@
 """Joins runs that tested the same people into one."""
 
 import dataclasses
+import operator
 from collections.abc import Mapping
-from typing import Any
 
 from nfr_jax.common.errors import InputError
-from nfr_jax.experiments.results import Results, RowResult, StudyResults
+from nfr_jax.experiments.results import Results, StudyResults
+
+_figures = operator.attrgetter("settings", "eer", "attacks", "regressions")
 
 
 def merge(runs: Mapping[str, Results]) -> Results:
@@ -21,7 +23,8 @@ def merge(runs: Mapping[str, Results]) -> Results:
             raise InputError(f"{name} is a {run.kind}, and {first_name} a {first.kind}.")
         if run.data.sha256 != first.data.sha256:
             raise InputError(f"{name} and {first_name} ran on different data.")
-        if _splits(run) != _splits(first):
+        keys = () if run.splits else ("seed", "folds", "protocol")  # release 0.1.0 has no digest
+        if run.splits != first.splits or any(run.config[key] != first.config[key] for key in keys):
             raise InputError(
                 f"{name} and {first_name} have different splits: their seeds, folds, protocol and "
                 "training people must be the same."
@@ -35,12 +38,3 @@ def merge(runs: Mapping[str, Results]) -> Results:
                 rows[label] = dataclasses.replace(row, label=label)
     data = dataclasses.replace(first.data, notes=tuple(notes))
     return dataclasses.replace(first, data=data, rows=tuple(rows.values()))
-
-
-def _splits(run: StudyResults) -> Any:
-    """What identifies a run's splits: their digest, or the settings for a run of release 0.1.0."""
-    return run.splits or [run.config[key] for key in ("seed", "folds", "protocol")]
-
-
-def _figures(row: RowResult) -> tuple:
-    return row.settings, row.eer, row.attacks, row.regressions

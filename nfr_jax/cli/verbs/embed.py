@@ -13,13 +13,7 @@ from nfr_jax.data.files.embeddings import check_ending, write_embeddings
 from nfr_jax.data.selection import parse_naming
 
 
-def read(
-    flags: FlagValues,
-    need_subjects: bool = True,
-    cache: bool = False,
-    quality: bool = False,
-    made_by: str = "",
-) -> Dataset:
+def read(flags: FlagValues, need_subjects: bool = True, **how: Any) -> Dataset:
     """The faces in `--input`. Failed photos, extra faces in photos and notes go to stderr."""
     data = read_input(
         flags.input,
@@ -27,9 +21,7 @@ def read(
         labels=flags.labels if "labels" in flags else None,
         columns=parse_naming(flags.columns),
         need_subjects=need_subjects,
-        cache=cache,
-        quality=quality,
-        made_by=made_by,
+        **how,
     )
     lines = [f"No embedding for {image}: {reason}" for image, reason in data.failures]
     for image, count in data.bystanders:

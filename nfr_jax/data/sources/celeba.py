@@ -30,7 +30,7 @@ def find(files: list[Entry]) -> Photos | None:
     by_name = {posixpath.basename(entry.name).lower(): entry for entry in files}
     attributes = by_name.get("list_attr_celeba.txt") or by_name.get("list_attr_celeba.csv")
     people = by_name.get("identity_celeba.txt")
-    if not (attributes or people) or not (photos := unlabelled(files, _name, centred=True)):
+    if not (attributes or people) or not (photos := unlabelled(files, _IMAGE, r"\1.jpg", True)):
         return None
     if attributes:
         labelled = with_tables(photos, [attributes], {"image": "image_id"}, ())
@@ -43,8 +43,3 @@ def find(files: list[Entry]) -> Photos | None:
     if people:
         photos = with_tables(photos, [people], {"image": "#1", "subject": "#2"}, ("subject",))
     return dataclasses.replace(photos, has_identities=bool(people))
-
-
-def _name(path: str) -> str:
-    match = _IMAGE.fullmatch(path)
-    return f"{match[1]}.jpg" if match else ""

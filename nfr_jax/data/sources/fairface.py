@@ -28,16 +28,11 @@ def load(config: ConfigDict) -> Dataset:
 def find(files: list[Entry]) -> Photos | None:
     """The photos of `train` and `val`, with the labels of their two tables."""
     tables = {match[1]: entry for entry in files if (match := _TABLE.fullmatch(entry.name))}
-    if not tables or not (photos := unlabelled(files, _name, centred=True)):
+    if not tables or not (photos := unlabelled(files, _IMAGE, centred=True)):
         return None
     photos = with_tables(photos, tables.values(), {}, _LABELS)
     columns = {name: photos.columns[name] for name in ("image", "subject", *_LABELS)}
     return dataclasses.replace(photos, columns=columns | {"age": respelled(columns["age"], _age)})
-
-
-def _name(path: str) -> str:
-    match = _IMAGE.fullmatch(path)
-    return match[1] if match else ""
 
 
 def _age(label: str) -> str:

@@ -26,9 +26,10 @@ def load(config: ConfigDict) -> Dataset:
 
 def find(files: list[Entry]) -> Photos | None:
     """The photos named AGE_GENDER_RACE_STAMP, with the age in years."""
-    if not (photos := unlabelled(files, lambda path: _fields(path)[0])):
+    if not (photos := unlabelled(files, _IMAGE)):
         return None
-    _, ages, genders, races = zip(*map(_fields, photos.columns["image"].tolist()), strict=True)
+    matches = filter(None, map(_IMAGE.fullmatch, photos.columns["image"].tolist()))
+    _, ages, genders, races = zip(*(match.groups() for match in matches), strict=True)
     # Where a name lacks a field, nothing tells whether the one left is the gender or the race.
     known = [
         (GENDERS.get(gender, ""), RACES.get(race, "")) if race is not None else ("", "")
@@ -48,8 +49,3 @@ def recognise(files: list[Entry]) -> Photos | None:
     folders = set(map(posixpath.dirname, ours))
     as_published = len(folders) == 1 or all(re.fullmatch(_FOLDERS, name) for name in folders)
     return find(files) if as_published and 2 * len(ours) > len(images) else None
-
-
-def _fields(path: str) -> tuple[str, ...]:
-    match = _IMAGE.fullmatch(path)
-    return match.groups() if match else ("",)

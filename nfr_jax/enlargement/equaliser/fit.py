@@ -82,17 +82,10 @@ def equalise(params: Params, embeddings: ArrayLike) -> jax.Array:
 
         sum_j p_j (x @ kept_axes - p @ part_shifts) @ part_maps[j]
     """
-    # Accelerators would round these products to 10 bits, and templates would differ by device.
-    with jax.default_matmul_precision("highest"):
-        rows = unit_of_any_length(jnp.asarray(embeddings, dtype=jnp.float32)) - params["mean"]
-        shares = _shares(params, rows @ params["gate_axes"])
-        centred = rows @ params["kept_axes"] - shares @ params["part_shifts"]
-        moved = jnp.einsum("ni,pij->npj", centred, params["part_maps"])
-        return unit_of_any_length(jnp.sum(shares[:, :, None] * moved, axis=1))
-
-
-def _shares(params: Params, gates: jax.Array) -> jax.Array:
-    """How much each row belongs to each part of the mixture."""
-    offsets = gates[:, None, :] - params["part_centres"]
-    white = jnp.einsum("npi,pij->npj", offsets, params["part_whiteners"], precision="highest")
-    return jax.nn.softmax(params["part_offsets"] - jnp.sum(white**2, axis=-1))
+    rows = unit_of_any_length(jnp.asarray(embeddings, dtype=jnp.float32)) - params["mean"]
+    offsets = (rows @ params["gate_axes"])[:, None, :] - params["part_centres"]
+    white = jnp.einsum("npi,pij->npj", offsets, params["part_whiteners"])
+    shares = jax.nn.softmax(params["part_offsets"] - jnp.sum(white**2, axis=-1))
+    centred = rows @ params["kept_axes"] - shares @ params["part_shifts"]
+    moved = jnp.einsum("ni,pij->npj", centred, params["part_maps"])
+    return unit_of_any_length(jnp.sum(shares[:, :, None] * moved, axis=1))

@@ -60,8 +60,8 @@ def fit_mixture(
     for _ in range(steps):
         fold_of = (rng.permutation(len(shares)) % FOLDS)[people]
         folds = [np.flatnonzero(fold_of == fold) for fold in range(FOLDS)]
-        members = shares[people] * weights[:, None]
-        moments = [_moments(rows[fold], members[fold]) for fold in folds]
+        members = (shares[people].T * weights).astype(np.float32)
+        moments = [[augmented_moment(rows[f], part, 1e-4) for part in members[:, f]] for f in folds]
         total = np.sum(moments, axis=0)
         for fold, own in zip(folds, moments, strict=True):
             logits[fold] = _gaussians(total - own).logits(rows[fold])
@@ -70,11 +70,6 @@ def fit_mixture(
         evidence = person_sums((logits - log_sizes) * weights[:, None], people)
         shares = softmax(evidence + log_sizes, axis=1)
     return _gaussians(total), logits
-
-
-def _moments(rows: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """For each part, the weighted sum of [x, 1]'[x, 1]: its scatter, its sum and its size."""
-    return np.stack([augmented_moment(rows, part, 1e-4) for part in members.T.astype(np.float32)])
 
 
 def _gaussians(moments: np.ndarray) -> Mixture:

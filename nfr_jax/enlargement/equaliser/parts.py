@@ -61,7 +61,9 @@ def fit_gate(
         (wide_rng,) = rng.spawn(1)
         wide_mixture, left_out = _fit_wide(wide_rng, *sample)
         narrow_gain, wide_gain = _likelihood_gains(wide_rng, *sample, [logits[sampled], left_out])
-        if wide_gain > _gain_to_beat(narrow_gain, samples_per_axis):
+        # EM gains up to `chance` on noise, and the wide gate must win well: it harms recognition.
+        found, chance = max(narrow_gain, 0), 3 / np.sqrt(samples_per_axis)
+        if wide_gain > found + max(chance, min(found / 2, 1)):
             # A wide mixture is overconfident on its training people. Maps fitted to those shares
             # would not suit new people, so use the cross-validated log odds.
             logits = np.vstack([left_out, wide_mixture.logits(rows[~sampled])])
@@ -122,15 +124,6 @@ def _likelihood_gains(
 
     baseline = likelihood(np.zeros((len(rows), 1)))
     return [likelihood(logits) - baseline for logits in gates]
-
-
-def _gain_to_beat(narrow_gain: float, samples_per_axis: float) -> float:
-    """The gain that the wide gate needs: well above the narrow one's, as it harms recognition."""
-    found = max(narrow_gain, 0)
-    # EM gains up to about this much on Gaussian noise, since a left-out person has still
-    # influenced the shares of the others.
-    chance = 3 / np.sqrt(samples_per_axis)
-    return found + max(chance, min(found / 2, 1))
 
 
 def _person_shares(logits: np.ndarray, people: np.ndarray) -> np.ndarray:

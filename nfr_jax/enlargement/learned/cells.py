@@ -1,6 +1,5 @@
 """Sorts labelled faces into cells: groups with similar labels, too large to reveal one person."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ MAX_AXES = 256  # the most principal axes that a population keeps
 MAX_ATTRIBUTES = 64
 MAX_NUMBERED_CLASSES = 12  # an attribute with more distinct numbers than this is continuous
 RANGES = 8  # the most ranges that a continuous attribute is cut into
-CANDIDATE_CUTS = 64
 
 
 class Attribute(NamedTuple):
@@ -86,16 +84,8 @@ def _range_starts(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
     Cuts fall where faces change most, so childhood gets narrower ranges than middle age.
     """
-    order = np.argsort(values, kind="stable")
-    values = values[order]
-    sums = np.vstack([np.zeros(rows.shape[1]), np.cumsum(rows[order], axis=0)])
+    from sklearn.tree import DecisionTreeRegressor
 
-    def explained(cuts: set[int]) -> float:
-        spans = itertools.pairwise(sorted({*cuts, len(values)}))
-        return sum(np.sum((sums[end] - sums[start]) ** 2) / (end - start) for start, end in spans)
-
-    quantiles = values[np.arange(CANDIDATE_CUTS) * len(values) // CANDIDATE_CUTS]
-    candidates, cuts = set(np.searchsorted(values, quantiles).tolist()), {0}
-    while len(cuts) < RANGES and candidates - cuts:
-        cuts.add(max(sorted(candidates - cuts), key=lambda cut: explained(cuts | {cut})))
-    return values[sorted(cuts)]
+    tree = DecisionTreeRegressor(max_leaf_nodes=RANGES, min_samples_leaf=1 / 64, random_state=0)
+    leaves = tree.fit(values[:, None], rows).apply(values[:, None])
+    return np.sort([values[leaves == leaf].min() for leaf in np.unique(leaves)])

@@ -12,7 +12,7 @@ from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.enlargement.discriminant import separation
 from nfr_jax.enlargement.learned import sampling, training
-from nfr_jax.enlargement.learned.modules import GatedEqualiser
+from nfr_jax.enlargement.learned.maps import equalised
 from nfr_jax.enlargement.moments import mean_weights, training_sample
 from nfr_jax.enlargement.population import Population
 
@@ -21,7 +21,6 @@ def fit_learned(
     rng: np.random.Generator,
     own: Dataset,
     population: Population,
-    *,
     privacy: float,
     rank: int | None,
     margin: float | None,
@@ -43,7 +42,7 @@ def fit_learned(
         # higher weight would harm recognition without removing that.
         leak_weight = float(np.interp(trust, (0, 1), (0.14, 0.26)) * privacy**2)
 
-    # Both modules start from the cells, taken halfway to their adapted copies. The gate starts as
+    # Training starts from the cells, taken halfway to their adapted copies. The gate starts as
     # their linear discriminant, scaled down to be less confident.
     mix, means = np.add(*np.split(data.chances, 2)), np.add(*np.split(data.means, 2)) / 2
     linear, placed = 0.7 * np.linalg.solve(pooled, means.T), jax.device_put(data)
@@ -53,9 +52,10 @@ def fit_learned(
         "readout": np.zeros((gate_units, len(mix))),
         "bias": np.log(mix) - np.sum(means * linear.T, axis=1) / 2,
     }
-    gate = _float32(training.train_gate(gate, placed, sampling.batches(rng, data, min(steps, 300))))
+    gate = training.train_gate(gate, placed, sampling.batches(rng, data, min(steps, 300)))
     start = {
-        "gate": gate | {name: gate[name] / gate_temperature for name in gate.keys() - {"units"}},
+        "gate": gate
+        | {name: np.divide(gate[name], gate_temperature) for name in gate.keys() - {"units"}},
         "shifts": means,
         "blends": 0.3 * rng.standard_normal((len(mix), maps)),  # small, so the maps move slowly
         "shared": axes[:, -rank:] / np.sqrt(ratios[-rank:].mean()),
@@ -66,16 +66,15 @@ def fit_learned(
 
     drawn, real = jax.device_get(_outputs(equaliser, placed, sampling.batches(rng, data, 16)))
     own_mean = mean_weights(people) @ real[: len(rows)]
-    return _float32(
-        {
-            "centre": population.centre,
-            "whitener": population.axes / population.spreads,
-            "equaliser": equaliser,
-            "output_mean": (1 - trust) * drawn.mean(0) + trust * own_mean,
-            "output_covariance": np.cov(drawn.T),
-            "losses": losses,
-        }
-    )
+    arrays = {
+        "centre": population.centre,
+        "whitener": population.axes / population.spreads,
+        "equaliser": equaliser,
+        "output_mean": (1 - trust) * drawn.mean(0) + trust * own_mean,
+        "output_covariance": np.cov(drawn.T),
+        "losses": losses,
+    }
+    return jax.tree.map(lambda array: np.array(array, np.float32, order="C"), arrays)
 
 
 def dialled_rank(privacy: float, ratios: np.ndarray) -> int:
@@ -107,9 +106,4 @@ def output_edges(params: Mapping[str, Any], bins: int) -> np.ndarray:
 def _outputs(arrays: Any, data: sampling.TrainingSet, batches: Any) -> tuple[jax.Array, jax.Array]:
     """The equaliser's outputs for the faces that `batches` draw, and for the own rows."""
     faces = jax.lax.map(lambda batch: sampling.draw_pairs(data, batch), batches)
-    equaliser = GatedEqualiser(arrays)
-    return equaliser(faces.reshape(-1, faces.shape[-1])), equaliser(data.own_rows)
-
-
-def _float32(arrays: dict[str, Any]) -> dict[str, Any]:
-    return jax.tree.map(lambda array: np.array(array, np.float32, order="C"), arrays)
+    return equalised(arrays, faces.reshape(-1, faces.shape[-1])), equalised(arrays, data.own_rows)

@@ -1,7 +1,7 @@
 """Turns labelled faces into the arrays of a `Population`."""
 
+import collections
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,17 +20,16 @@ MIN_AXES = 4
 EMPTY_AXIS = 0.02  # axes with less than this fraction of the mean variance are dropped
 
 
-class _Faces(NamedTuple):
-    """The rows of one data set that are used."""
-
-    rows: np.ndarray  # of unit length
-    people: np.ndarray  # numbered from zero
-    attributes: list[cells.Attribute]
+# The rows of one data set that are used, at unit length; their people's numbers; their labels.
+_Faces = collections.namedtuple("_Faces", "rows people attributes")
 
 
 def statistics(datasets: Sequence[Dataset]) -> dict[str, np.ndarray]:
     """Every array of `Population`. The same data always gives the same arrays."""
-    _check_size(datasets)
+    if len(datasets) > MAX_DATASETS or datasets[0].width > MAX_WIDTH:
+        raise InputError(
+            f"A population has at most {MAX_DATASETS} data sets of {MAX_WIDTH} values."
+        )
     sources = [_sampled(data, MAX_PEOPLE // len(datasets)) for data in datasets]
     rows = np.vstack([source.rows for source in sources])
     weights = np.concatenate([image_weights(source.people) for source in sources])
@@ -66,13 +65,6 @@ def statistics(datasets: Sequence[Dataset]) -> dict[str, np.ndarray]:
         "owners": owners.astype(np.int32),
         "labellings": np.array([one[0] for one in labellings]),
     }
-
-
-def _check_size(datasets: Sequence[Dataset]) -> None:
-    if len(datasets) > MAX_DATASETS:
-        raise InputError(f"A population is made from at most {MAX_DATASETS} data sets.")
-    if datasets[0].width > MAX_WIDTH:
-        raise InputError(f"A population's embeddings have at most {MAX_WIDTH} values.")
 
 
 def _sampled(data: Dataset, most_people: int) -> _Faces:

@@ -6,11 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from flax import nnx
 
 from nfr_jax.common.devices import COMPILER
 from nfr_jax.enlargement.descent import descend
-from nfr_jax.enlargement.learned.modules import Gate, GatedEqualiser
+from nfr_jax.enlargement.learned.maps import equalised, gate_logits
 from nfr_jax.enlargement.learned.sampling import PAIRS, Batch, TrainingSet, draw_pairs
 
 SCORE_NOISE = 0.04  # the standard deviation that negation adds to a cosine, at k = 3 and L = 8,192
@@ -21,20 +20,16 @@ Arrays = dict[str, Any]
 @functools.partial(jax.jit, compiler_options=COMPILER)
 def train_gate(start: Arrays, data: TrainingSet, batches: Batch) -> Arrays:
     """Trains the gate to predict the cell of sampled faces, and returns its weights."""
-    graph, weights = nnx.split(Gate(start))
     optimiser = optax.adamw(optax.linear_schedule(1e-2, 0, len(batches.cells)), weight_decay=0.1)
 
     def objective(weights: Any, _: None, batch: Batch) -> tuple[jax.Array, None]:
         faces = draw_pairs(data, batch)
-        logits = nnx.merge(graph, weights)(faces.reshape(-1, faces.shape[-1]))
+        logits = gate_logits(weights, faces.reshape(-1, faces.shape[-1]))
         # A population cell and its adapted copy have the same label.
         labels = jnp.repeat(batch.cells % logits.shape[1], faces.shape[1])
         return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), None
 
-    (weights, *_), _ = descend(
-        objective, optimiser, (weights, None, optimiser.init(weights)), batches
-    )
-    return nnx.to_pure_dict(weights)
+    return descend(objective, optimiser, (start, None, optimiser.init(start)), batches)[0][0]
 
 
 @functools.partial(jax.jit, compiler_options=COMPILER)
@@ -47,9 +42,8 @@ def train_maps(
     one batch's D would mostly measure sampling error. So the gradient is taken as 2 D . dD, with D
     averaged over earlier batches and only dD from the current one.
     """
-    graph, state = nnx.split(GatedEqualiser(start))
-    gate, weights, *_ = nnx.split_state(state, nnx.PathContains("gate"), ...)
-    steps = len(batches.cells)
+    weights, steps = dict(start), len(batches.cells)
+    fixed = {"gate": weights.pop("gate")}
 
     def rate(step: jax.Array) -> jax.Array:
         return 2.5e-3 * jnp.minimum((step + 1) / 20, 1) * (1 - step / steps)
@@ -59,7 +53,7 @@ def train_maps(
     def measure(weights: Any, batch: Batch) -> tuple[jax.Array, list[jax.Array]]:
         faces, own = draw_pairs(data, batch), data.own_rows[batch.own]
         rows = jnp.concatenate([faces.reshape(-1, own.shape[1]), own])
-        outputs = nnx.merge(graph, gate, weights)(rows)
+        outputs = equalised(fixed | weights, rows)
         drawn = outputs[: -len(own)].reshape(*faces.shape[:2], -1)
         recognition = recognition_loss(drawn, data.pair_weights[batch.cells], margin)
         return recognition, leaks(data, batch, drawn, outputs[-len(own) :])
@@ -73,7 +67,7 @@ def train_maps(
     shapes = jax.eval_shape(measure, weights, jax.tree.map(lambda array: array[0], batches))[1]
     first = weights, optax.tree.zeros_like(shapes), optimiser.init(weights)
     (weights, *_), history = descend(objective, optimiser, first, batches)
-    return nnx.to_pure_dict(nnx.merge_state(gate, weights)), history
+    return fixed | weights, history
 
 
 def recognition_loss(outputs: jax.Array, cell_weights: jax.Array, margin: float) -> jax.Array:

@@ -26,8 +26,10 @@ LOSSES = {"categorical": optax.softmax_cross_entropy_with_integer_labels, "binar
 
 
 @functools.cache  # so that two trainings share what was compiled
-def named_optimiser(name: str, learning_rate: Any) -> optax.GradientTransformation:
+def optimiser_of(name: Any, learning_rate: Any) -> optax.GradientTransformation:
     """Optax's optimiser of that name. Adadelta gets Keras' settings, which the authors used."""
+    if not isinstance(name, str):  # it is one already
+        return name
     if name not in dir(optax):
         raise unknown("optimiser", name, dir(optax))
     settings = {"rho": 0.95, "eps": 1e-7} if name == "adadelta" else {}
@@ -48,10 +50,7 @@ def train(
     """`network` trained on the people numbered in `labels`, and its loss in each epoch."""
     if loss not in LOSSES:
         raise unknown("loss", loss, LOSSES)
-    graph, (weights, statistics) = (
-        nnx.graphdef(network),
-        nnx.state(network, nnx.Param, nnx.BatchStat),
-    )
+    graph, weights, statistics = nnx.split(network, nnx.Param, nnx.BatchStat)  # type: ignore[misc]
     state, losses = (weights, statistics, jax.jit(optimiser.init)(weights)), []
     size = min(batch_size, len(inputs))
     for _ in range(epochs):

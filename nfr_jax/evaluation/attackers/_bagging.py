@@ -1,6 +1,7 @@
 """Balances classes with one classifier per bag, a sample with equally many rows per class."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,14 @@ MAX_BAGS = 8
 MAX_BAG_ROWS = 8192  # an SVM's kernel of this many rows takes half a gigabyte
 
 
-def bags(seed: int, labels: np.ndarray) -> np.ndarray:
+def bags(seed: Any, labels: np.ndarray, most_rows: int = MAX_BAG_ROWS) -> np.ndarray:
     """(bags, rows) indices into `labels`. Each bag has equally many rows per class.
 
     There are enough bags to use most rows, up to `MAX_BAGS`.
     """
     rng = np.random.default_rng(seed)
     classes, counts = np.unique(labels, return_counts=True)
-    each = min(counts.min(), MAX_BAG_ROWS // len(classes))
+    each = min(counts.min(), most_rows // len(classes))
     count = np.clip(round(counts.max() / each), 1 + (each < counts.min()), MAX_BAGS)
     shuffled = [rng.permutation(np.flatnonzero(labels == kind)) for kind in classes]
     return np.sort(np.hstack([np.resize(rows, (count, each)) for rows in shuffled]))

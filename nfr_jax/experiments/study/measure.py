@@ -12,7 +12,7 @@ from nfr_jax.evaluation import linkage, verification
 from nfr_jax.evaluation.attack_stage import attack
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence
 from nfr_jax.evaluation.inversion import inversion
-from nfr_jax.evaluation.records import Attempts, DialSetting, Inversion, Link, Recognition
+from nfr_jax.evaluation.records import Attempts, Inversion, Link, Recognition
 from nfr_jax.experiments.seeds import derived_rng, derived_seed
 from nfr_jax.experiments.study.roles import Roles
 from nfr_jax.experiments.study.rows import Row
@@ -32,7 +32,7 @@ class FoldResult:
     attacks: Attempts
     inversion: Inversion[float]
     losses: tuple[float, ...]
-    dial: DialSetting | None
+    dial: tuple[float, bool] | None
     recognition: Recognition | None = None
     pairs_accuracy: float | None = None
     positive_counts: list[list[int]] | None = None
@@ -61,7 +61,7 @@ def measure(config: ConfigDict, roles: Roles, row: Row, fit: Callable, tuned: An
             row.dial[1:],
             roles.held_back,
         )
-        row = row.dialled(dial.value)
+        row = row.dialled(dial[0])
 
     def evidence_of(model: Any, copy: int) -> InformedEvidence:
         held, faces = model.without_secrets() if kept else model, roles.exposed.embeddings
@@ -71,10 +71,8 @@ def measure(config: ConfigDict, roles: Roles, row: Row, fit: Callable, tuned: An
     evidence, found = evidence_of(model, 0), dict[str, Any]()
     attacks = attack(seed, evidence, roles.exposed, config.attack, tuned and tuned.attacks)
     if config.attack.positives and isinstance(model, NegativeModel):
-        positives, earlier = (
-            Evidence(evidence.probes, roles.known),
-            tuned and tuned.positive_attacks,
-        )
+        positives = Evidence(evidence.probes, roles.known)
+        earlier = tuned and tuned.positive_attacks
         found["positive_attacks"] = attack(seed, positives, roles.exposed, config.attack, earlier)
     if roles.pairs:
         found["pairs_accuracy"] = _pairs_accuracy(roles, model, kept)

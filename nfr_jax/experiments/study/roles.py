@@ -5,7 +5,7 @@ import functools
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -31,14 +31,6 @@ from nfr_jax.model.registry import Method
 SET_ASIDE = 5  # the set_aside protocol tests one person in this many
 
 
-class PairedFaces(NamedTuple):
-    """The pairs that set one fold's threshold, and the pairs that are tested."""
-
-    faces: np.ndarray  # (pairs, 2, d)
-    same: np.ndarray
-    tested: np.ndarray
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Roles:
     """The people of one fold.
@@ -48,6 +40,7 @@ class Roles:
         held_back: the faces that thresholds and dials are set on.
         exposed: the attacker's `known` rows, then the test rows, as attacks see them.
         test: the test rows with their original subjects, before copies were joined.
+        pairs: (pairs, 2, d) faces, which pairs are genuine, and which are tested.
         shared_models: whether every fold of this seed fits on the same people.
     """
 
@@ -59,7 +52,7 @@ class Roles:
     known: int
     test: Dataset
     population: Dataset | Population | None = None
-    pairs: PairedFaces | None = None
+    pairs: tuple | None = None
     shared_models: bool = False
 
     def key(self, *purpose: Any) -> jax.Array:
@@ -86,12 +79,6 @@ class Roles:
         people = [data.digest() for data in (self.method, self.held_back, self.exposed, self.test)]
         pairs = self.pairs and [zlib.crc32(array.tobytes()) for array in self.pairs]
         return digest([self.seed, self.number, self.known, self.test.has_identities, people, pairs])
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        """How many rows each role has."""
-        sizes = {"method": len(self.method), "held_back": len(self.held_back)}
-        return sizes | {"attacker": self.known, "test": len(self.test)}
 
 
 class Folds:
@@ -183,14 +170,14 @@ class Folds:
             shared_models=self.train is not None,
         )
 
-    def _paired(self, number: int, method: Dataset) -> PairedFaces | None:
+    def _paired(self, number: int, method: Dataset) -> tuple | None:
         """This fold's test pairs, and the other folds' pairs that the method was not fitted on."""
         if not self.pairs:
             return None
         people, tested = self.whole.subjects[self.pairs.rows], self.pairs.folds == number
         used = tested | ~np.isin(people, method.subjects).any(1)
         faces = self.whole.embeddings[self.pairs.rows[used]]
-        return PairedFaces(faces, (people[:, 0] == people[:, 1])[used], tested[used])
+        return faces, (people[:, 0] == people[:, 1])[used], tested[used]
 
     def _notes(self, data: Dataset) -> Iterator[str]:
         train, public = (Path(self.config[key].path).name for key in ("train", "population"))

@@ -56,7 +56,8 @@ def run(config: ConfigDict, workdir: Path, **given: Any) -> StudyResults:
             answers.append(
                 summary.Answers(roles.exposed.subjects, roles.exposed.attributes, roles.known)
             )
-            sizes.append(roles.sizes)
+            counts = {name: len(getattr(roles, name)) for name in ("method", "held_back", "test")}
+            sizes.append(counts | {"attacker": roles.known})
             identities.append(roles.identity)
 
     found = summary.of_study(config, rows, measured, answers)

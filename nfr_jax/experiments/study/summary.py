@@ -68,7 +68,7 @@ def of_attacks(seed: int, attempts: list[Attempts], answers: list[Answers]) -> d
         interval = leakage.confidence_interval(derived_rng(seed, "interval"), folds)
         if continuous:
             guessing = float(np.mean([one.guessing(name) for one in answers]))
-            needed = leakage.people_needed_for_number(folds, interval, guessing)
+            needed = leakage.people_needed(folds, interval, guessing)
             best: Any = BestRegression(attacker, means[attacker], interval, guessing, needed)
         else:
             chance = float(np.mean([1 / len(np.unique(labels)) for _, labels, _ in folds]))
@@ -88,9 +88,10 @@ def _row(
         fields |= vars(_per_fold(recognitions))
         fields["roc_fnmr"] = tuple(np.mean(fields.pop("roc"), axis=0).tolist())
     if row.target:
-        dials = [fold.dial for fold in folds if fold.dial]
-        values, missed = tuple(dial.value for dial in dials), sum(not d.reached for d in dials)
-        fields["calibrated"] = Calibrated(row.target.label, row.dial[0], values, missed)
+        values, reached = zip(*(fold.dial for fold in folds if fold.dial), strict=True)
+        fields["calibrated"] = Calibrated(
+            row.target.label, row.dial[0], values, reached.count(False)
+        )
         options[row.dial[0]] = float(np.mean(values))
     if positives := [fold.positive_attacks for fold in folds if fold.positive_attacks]:
         scores = _table(positives, lambda attempt: attempt.score)
@@ -139,7 +140,7 @@ def _linkage(folds: list[Any]) -> Linkage:
         found = linkers[name]
         shares = (tuple(np.mean(side, axis=0).tolist()) for side in (found.mated, found.non_mated))
         each = {name: link.d_sys for name, link in linkers.items()}
-        return BestLink(*_means(found.d_sys, found.floor), name, each, *shares)  # type: ignore
+        return BestLink(*_means(found.d_sys, found.floor), *shares, name, each)  # type: ignore
 
     forged = float(np.mean([fold.forgery_accepted for fold in folds]))
     return Linkage(**{case: best(case) for case in folds[0].links}, forgery_accepted=forged)
