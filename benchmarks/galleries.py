@@ -1,32 +1,35 @@
-"""Error rates of galleries of real faces, into runs/docs/NAME/results.json.
+"""The FMR on unseen people, at thresholds from few people, into runs/docs/thresholds_NAME.
 
-python -m benchmarks.galleries FOLDER [thresholds] [deployed]
+python -m benchmarks.galleries FOLDER [NAME ...]
 
-FOLDER is as for benchmarks.studies. UTKFace is the population, since the shipped one has seen LFW.
+FOLDER is as for benchmarks.studies.
 """
 
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import nfr_jax
-from benchmarks.measure import save_rows
+from benchmarks.measure import FILES, save_rows
 from nfr_jax import metrics
-from nfr_jax.core.vectors import unit
 from nfr_jax.data.people import photo_counts, photo_numbers, sample_rows
 from nfr_jax.enlargement.population import as_population
 from nfr_jax.gallery.enrolment import People
 from nfr_jax.gallery.thresholds import for_gallery
 
-FMR = 1e-3
-DRAWS, HALVINGS = 10, 3
+FMR, DRAWS = 1e-3, 10
+# The face model, the method and its options. Fewer steps save time, and hide a little less.
+CASES = {
+    "edgeface": ("edgeface", "nfr_learned", {"steps": 300}),
+    "dlib": ("dlib", "nfr_learned", {}),
+}
 
 
-def fit(data, method, population):
-    given = population if method == "nfr_learned" else None
-    return nfr_jax.fit_calibrated(data, method, fmr=FMR, population=given)
+def lfw(folder, face_model):
+    """LFW, with at most ten photos of a person."""
+    data = nfr_jax.read_embeddings(folder / FILES[face_model][0])
+    return data.take(sample_rows(np.random.default_rng(0), data.subjects, len(data), 10))
 
 
 def enrolled_and_probes(data):
@@ -54,73 +57,23 @@ def rates(model, data):
     }
 
 
-def thresholds(data, population):
+def thresholds(folder, face_model, method, options):
     """Fits on a few people with several photos, and tests on everybody else."""
+    data, population = lfw(folder, face_model), None
+    if method == "nfr_learned":
+        population = as_population(folder / FILES[face_model][1])
     repeated = np.unique(data.subjects[photo_counts(data.subjects) > 1])
-    for method in ("nfr_learned", "nfr_eq"):
-        for people in (40, 150):
-            draws = []
-            for draw in range(DRAWS):
-                chosen = np.random.default_rng([1, people, draw]).choice(repeated, people, False)
-                own = np.isin(data.subjects, chosen)
-                model = fit(data.take(own), method, population)
-                draws.append(rates(model, data.take(~own)))
-                draws[-1]["own_fmr"] = rates(model, data.take(own))["fmr"]
-                print(method, people, draws[-1], file=sys.stderr, flush=True)
-            yield {"method": method, "people": people} | by_draw(draws)
-
-
-def halving(data, population, method, seed, folder):
-    """Fits on half the people, and runs a gallery of the other half."""
-    people = np.random.default_rng(seed).permutation(np.unique(data.subjects))
-    fitted = np.isin(data.subjects, people[::2])
-    enrolled, probes = enrolled_and_probes(data.take(~fitted))
-    if method == "none":
-        names = np.unique(enrolled.subjects)
-        means = [unit(enrolled.embeddings[enrolled.subjects == name]).mean(0) for name in names]
-        scores = unit(probes.embeddings) @ unit(np.array(means)).T
-        own = probes.subjects[:, None] == names
-        one = metrics.fmr_threshold(impostor=scores[~own], fmr=FMR)
-        many = metrics.fmr_threshold(impostor=scores[~own.any(1)].max(1), fmr=FMR)
-    else:
-        model = fit(data.take(fitted), method, population)
-        gallery = nfr_jax.Gallery(Path(folder, f"{method}{seed}"), model)
-        gallery.enroll(enrolled.embeddings, enrolled.subjects)
-        answers = gallery.identify(probes.embeddings, top=len(people))
-        scores = np.array([[one.score for one in answer.candidates] for answer in answers])
-        names = np.array([[one.subject for one in answer.candidates] for answer in answers])
-        own = probes.subjects[:, None] == names
-        one, many = gallery.threshold().value, answers[0].threshold
-    mated, first = own.any(1), own[np.arange(len(own)), scores.argmax(1)]
-    return {
-        "enrolled": scores.shape[1],
-        "fmr": np.mean(scores[~own] >= one),
-        "fnmr": np.mean(scores[own] < one),
-        "rank1": first[mated].mean(),
-        "fpir": np.mean(scores[~mated].max(1) >= many),
-        "fnir": 1 - np.mean(first[mated] & (scores[own] >= many)),
-    }
-
-
-def deployed(data, population):
-    with tempfile.TemporaryDirectory() as folder:
-        for method in ("none", "nfr_learned", "nfr_eq"):
-            draws = [halving(data, population, method, seed, folder) for seed in range(HALVINGS)]
-            yield {"method": method} | by_draw(draws)
-
-
-def by_draw(draws):
-    return {name: [float(draw[name]) for draw in draws] for name in draws[0]}
-
-
-def main(folder, names):
-    data = nfr_jax.read_embeddings(folder / "lfw_dlib128.npz")
-    data = data.take(sample_rows(np.random.default_rng(0), data.subjects, len(data), 10))
-    population = as_population(folder / "utkface_dlib128.npz")
-    for measure in (thresholds, deployed):
-        if measure.__name__ in names or not names:
-            save_rows(measure.__name__, measure(data, population))
+    for people in (40, 150):
+        draws = []
+        for draw in range(DRAWS):
+            chosen = np.random.default_rng([1, people, draw]).choice(repeated, people, False)
+            own = data.take(mask := np.isin(data.subjects, chosen))
+            model = nfr_jax.fit_calibrated(own, method, fmr=FMR, population=population, **options)
+            draws.append(rates(model, data.take(~mask)) | {"patterns": model.options["patterns"]})
+            print(method, people, draws[-1], file=sys.stderr, flush=True)
+        yield {"people": people} | {name: [draw[name] for draw in draws] for name in draws[0]}
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    for name in sys.argv[2:] or CASES:
+        save_rows(f"thresholds_{name}", thresholds(Path(sys.argv[1]), *CASES[name]))

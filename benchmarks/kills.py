@@ -88,21 +88,24 @@ def run(folder, kills):
     def enrolled(done):
         return contents(path, model) in ([before | change] if done else [before, before | change])
 
-    def migrated(done):
-        whole = enrolled(done)
-        sealed, data = contents(path, model) != before, path.read_bytes()
-        return whole and not (sealed and any(t in data for t in list(before.values())[::100]))
-
     def has_one_key(done):
         new = contents(path, nfr_jax.load(rotated)) if rotated.exists() else None
         whole = (contents(path, model), new) in [(None, before), (before, None)][: 2 - done]
         rotate()  # the same call finishes the work
         return whole and contents(path, nfr_jax.load(rotated)) == before
 
+    def migrated(done):
+        with contextlib.suppress(nfr_jax.InputError):  # the file is still unsealed
+            done = bool(rotated.exists() and contents(path, nfr_jax.load(rotated)))
+        if not done:
+            rotate()
+        data = path.read_bytes()
+        return has_one_key(True) and not any(t in data for t in list(before.values())[::100])
+
     cases = {
         "enrol": ("sealed", enrol, enrolled),
         "rotate": ("sealed", rotate, has_one_key),
-        "migrate": ("clear", enrol, migrated),
+        "migrate": ("clear", rotate, migrated),
     }
     for number, (name, (start, work, check)) in enumerate(cases.items()):
         killed = journals = losses = 0

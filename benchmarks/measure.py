@@ -12,6 +12,12 @@ from nfr_jax.data import generated
 
 LENGTH = 4096
 RUNS = Path(__file__).parents[1] / "runs/docs"
+# By face model: LFW, the population, and any other labelled faces.
+FILES = {
+    "edgeface": ("lfw_edgeface512.npz", "fairface_edgeface512.npz"),
+    "arcface": ("lfw_arcface128.npz", "utkface_arcface128.npz"),
+    "dlib": ("lfw_dlib128.npz", "fairface_dlib128.npz", "utkface_dlib128.npz"),
+}
 HEADER = ["case", "ours", "peer", "theirs", "ratio", "target", "note"]
 
 

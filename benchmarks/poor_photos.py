@@ -96,14 +96,14 @@ DAMAGE = {
 }
 
 
-def accepted(faces, paths, damage, strength):
-    """The embeddings and the subjects of the damaged photos that pass."""
-    embeddings, subjects = [], []
-    for path in paths:
-        with contextlib.suppress(nfr_jax.InputError), Image.open(path) as image:
-            embeddings.append(faces.embed(damage(image.convert("RGB"), strength)))
-            subjects.append(path.parent.name)
-    return np.array(embeddings), np.array(subjects)
+def accepted(faces, images, subjects):
+    """The embeddings and the subjects of the photos that pass."""
+    embeddings, kept = [], []
+    for image, subject in zip(images, subjects, strict=True):
+        with contextlib.suppress(nfr_jax.InputError):
+            embeddings.append(faces.embed(image))
+            kept.append(subject)
+    return np.array(embeddings), np.array(kept)
 
 
 def false_matches(model, embeddings, subjects):
@@ -128,9 +128,12 @@ def fit_without(embeddings_file, paths):
 
 def outcomes(paths, embeddings_file, weights):
     model, faces = fit_without(embeddings_file, paths), nfr_jax.FaceModel(weights)
+    images, people = [Image.open(p).convert("RGB") for p in paths], [p.parent.name for p in paths]
     for damage, words, strengths in DAMAGE.values():
         for strength in strengths:
-            embeddings, subjects = accepted(faces, paths, damage, strength)
+            embeddings, subjects = accepted(
+                faces, (damage(one, strength) for one in images), people
+            )
             counts = false_matches(model, embeddings, subjects)
             row = {"damage": words.format(strength), "passed": len(subjects), "counts": counts}
             print(model.method, row, file=sys.stderr, flush=True)

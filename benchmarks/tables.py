@@ -2,53 +2,43 @@
 
 python -m benchmarks.tables
 
-A table goes between the comments `<!-- table NAME -->` and `<!-- end -->`.
+A table goes between the comments `<!-- table NAME -->` and `<!-- end -->`. One whose runs are
+missing is named, and left as it is.
 """
 
-import dataclasses
 import re
+import sys
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 from tabulate import tabulate
 
+from benchmarks.galleries import CASES
 from benchmarks.measure import HEADER, RUNS, load, load_rows
+from nfr_jax import InputError
 from nfr_jax.experiments.results import read_results
-from nfr_jax.report import (
-    drawing,
-    merging,
-    paper_tables,
-    privacy_tables,
-    simulation_report,
-    study_figures,
-)
-from nfr_jax.report.parts import label, mean_percent, percent, spread
+from nfr_jax.report import drawing, paper_tables, privacy_tables, study_figures
+from nfr_jax.report.parts import percent, spread
 
-PAGES = ("README.md", "docs/results.md", "docs/speed.md", "docs/faces.md")
-FACE_MODELS = {"dlib": "dlib", "arcface": "ArcFace"}
+FACE_MODELS = {"edgeface": "EdgeFace", "arcface": "ArcFace", "dlib": "dlib"}
 ORDER = ("none", "nfr", "nfr_eq", "nfr_eq_strict", "nfr_learned")
 
 
 def rows_of(*names):
-    """The rows of some runs, with ours first."""
-    runs = {name: read_results(RUNS / name) for name in names}
+    """The rows of some runs, each once, with ours first."""
+    rows = {row.label: row for name in names for row in read_results(RUNS / name).rows}.values()
     ranks = {method: rank for rank, method in enumerate(ORDER)}
-    rows = sorted(merging.merge(runs).rows, key=lambda row: row.options.get("privacy", 0))
+    rows = sorted(rows, key=lambda row: row.options.get("privacy", 0))
     return sorted(rows, key=lambda row: (ranks.get(row.method, len(ORDER)), row.method))
 
 
-def compared(model):
-    return rows_of(model, *["dlib_dials"] * (model == "dlib"))
+def with_dlib():
+    return rows_of("dlib_rivals", "dlib_equalisers", "dlib_dials")
 
 
-def only(rows, *methods):
-    return [row for row in rows if row.method in methods]
-
-
-def ours(name):
-    """The unprotected row and the two equalisers."""
-    return only(rows_of(name), "none", "nfr_eq", "nfr_learned")
+def with_edgeface():
+    return rows_of("edgeface_rivals", "edgeface_aside", "edgeface_patterns_aside")
 
 
 def markdown(header, rows, lfw=True):
@@ -71,45 +61,56 @@ def with_pic(rows):
     return markdown([*table.header, "PIC, gender"], cells)
 
 
-def brief(cases, attributes):
-    """A line per row of each (face model, own people, rows)."""
+def template(row):
+    if row.method == "none":
+        return "unprotected"
+    patterns = row.options.get("patterns")
+    return f"`{row.method}`" + (f", `patterns={patterns}`" if patterns else "")
+
+
+def brief(cases, attributes, first=("face model", "own people", "stored template"), lfw=True):
+    """A line per (leading cells, row)."""
     lines = [
-        [model, people, "unprotected" if row.method == "none" else f"`{row.method}`"]
-        + [percent(np.mean(row.eer), 2)]
+        [*cells, *(rates(row) if row.eer else ())]
         + [percent(row.best[name].accuracy) for name in attributes]
-        for model, people, rows in cases
-        for row in rows
+        for cells, row in cases
     ]
-    first = cases[0][2][0]
-    header = ["face model", "own people", "stored template", "EER"]
-    header += [f"{name} (chance {percent(first.best[name].chance, 0)})" for name in attributes]
-    return markdown(header, lines)
+    best = cases[0][1].best
+    header = [*first, *["FNMR at FMR 0.1%", "EER"] * lfw]
+    header += [f"{name} (chance {percent(best[name].chance, 0)})" for name in attributes]
+    return markdown(header, lines, lfw)
+
+
+def rates(row):
+    return percent(np.mean(row.at_fmr["0.001"].fnmr)), percent(np.mean(row.eer), 2)
 
 
 def headline(suffix="", attributes=("gender", "race")):
-    dlib, arcface = (
-        only(rows_of(model + suffix), "none", "nfr", "nfr_eq", "nfr_learned")
-        for model in FACE_MODELS
-    )
-    cases = [("dlib", "all", dlib), ("dlib", "50", ours(f"dlib_small{suffix}")[1:])]
-    return brief([*cases, ("ArcFace", "all", arcface)], attributes)
+    cases = []
+    for model, name in FACE_MODELS.items():
+        everybody = rows_of(model + suffix, *[f"{model}_patterns{suffix}"] * (model == "edgeface"))
+        few = [] if model == "arcface" else rows_of(f"{model}_small{suffix}")[1:]
+        cases += [((name, "all", template(row)), row) for row in everybody]
+        cases += [((name, "50", template(row)), row) for row in few]
+    return brief(cases, attributes)
 
 
-def utkface():
-    """A line per method, with both face models side by side."""
-    runs = {name: rows_of(f"{model}_utkface") for model, name in FACE_MODELS.items()}
-    columns = [(name, attribute) for name in runs for attribute in ("gender", "race", "age")]
-    lines = [
-        [label(row), *(percent(runs[name][at].best[of].accuracy) for name, of in columns)]
-        for at, row in enumerate(runs["dlib"])
-    ]
-    chances = [percent(runs[name][0].best[of].chance) for name, of in columns]
-    header = ["Template", *(f"{name}, {attribute}" for name, attribute in columns)]
-    return markdown(header, [*lines, ["chance", *chances]], lfw=False)
+def fairface():
+    runs = {"EdgeFace": rows_of("edgeface_fairface", "edgeface_patterns_fairface")}
+    runs |= {"dlib": rows_of("dlib_fairface")}
+    cases = [((name, template(row)), row) for name, rows in runs.items() for row in rows]
+    return brief(cases, ("gender", "race", "age"), ("face model", "stored template"), lfw=False)
+
+
+def dial():
+    keys = ("privacy", "rank", "patterns")
+    rows = rows_of("edgeface_dial", "edgeface_small_aside")[1:]
+    cases = [([f"{row.settings[key]:g}" for key in keys], row) for row in rows]
+    return brief(cases, ("gender", "race"), keys)
 
 
 def pairs():
-    runs = {name: read_results(RUNS / f"{model}_pairs") for model, name in FACE_MODELS.items()}
+    runs = {FACE_MODELS[one]: read_results(RUNS / f"{one}_pairs") for one in ("dlib", "arcface")}
     lines = [
         [name, spread(run.rows[0].pairs_accuracy, 2), str(run.data.missing_pairs)]
         for name, run in runs.items()
@@ -128,31 +129,87 @@ def poor_photos():
 
 
 def thresholds():
-    header = ["Method", "People", "FMR, median", "FMR, worst", "FMR among the own people, mean"]
-    header += ["FNMR, median", "FNMR at a threshold set on the test scores"]
+    header = ["face model", "people", "patterns", "FMR, median", "FMR, worst", "FNMR, median"]
     lines = [
-        [row["method"], str(row["people"])]
-        + [
-            percent(value, 3)
-            for value in (np.median(row["fmr"]), max(row["fmr"]), np.mean(row["own_fmr"]))
-        ]
+        [FACE_MODELS[CASES[case][0]], str(row["people"]), f"{np.median(row['patterns']):g}"]
+        + [percent(value, 3) for value in (np.median(row["fmr"]), max(row["fmr"]))]
         + [percent(np.median(row[name])) for name in ("fnmr", "best_fnmr")]
-        for row in load_rows("thresholds")
+        for case in CASES
+        for row in load_rows(f"thresholds_{case}")
     ]
-    return markdown(header, lines)
+    return markdown([*header, "FNMR at a threshold set on the test scores"], lines)
 
 
-def deployed():
+def by_model(run):
+    """(face model and method, row) for each row of a benchmark that ran on every face model."""
+    return [
+        (f"{name}, `{row['method']}`", row)
+        for model, name in FACE_MODELS.items()
+        for row in load_rows(f"{run}_{model}")
+    ]
+
+
+def worst_group():
+    keys = {"fixed": "FMR at the lowest threshold", "100": "FMR, 100 of 500"}
+    keys |= {"10": "FMR, 10 of 500", "1": "FMR, 1 of 500", "named": "strangers named"}
+    keys |= {"merged": "pairs enrolled as one", "merged_alone": "the same, in an empty gallery"}
     lines = [
-        [row["method"], f"{np.mean(row['enrolled']):.0f}", spread(row["fmr"], 3)]
-        + [mean_percent(row[name]) for name in ("fnmr", "rank1", "fpir", "fnir")]
-        for row in load_rows("deployed")
+        [name, *(percent(max(one[key] for one in row["groups"].values()), 2) for key in keys)]
+        for name, row in by_model("groups")
     ]
-    return markdown(["Method", "Enrolled", "FMR", "FNMR", "Rank 1", "FPIR", "FNIR"], lines)
+    return markdown(["worst group", *keys.values()], lines)
 
 
-def simulation(number):
-    return shown(simulation_report.of_simulation(read_results(RUNS / "simulation")).parts[number])
+def every_group():
+    runs = by_model("groups")
+    lines = [
+        [group]
+        + [
+            " / ".join(f"{100 * found[key]:.2f}" for key in ("100", "10", "1")) if found else ""
+            for found in (row["groups"].get(group) for _, row in runs)
+        ]
+        for group in sorted({group for _, row in runs for group in row["groups"]})
+    ]
+    return markdown(["group", *(name for name, _ in runs)], lines)
+
+
+def gallery_cost():
+    header = ["on LFW", "FNMR at the lowest threshold", "FNMR among 30", "FNMR among 500"]
+    lines = [
+        [name, *(percent(row["fnmr"]["everybody"][key]) for key in ("fixed", "30", "500"))]
+        + [percent(row[key]) for key in ("skipped", "fpir", "fnir")]
+        for name, row in by_model("groups")
+    ]
+    return markdown([*header, "people skipped", "FPIR", "FNIR"], lines)
+
+
+def gallery_fnmr():
+    runs = by_model("groups")
+    lines = [
+        [group, str(found["people"]), *(percent(row["fnmr"][group]["500"]) for _, row in runs)]
+        for group, found in runs[0][1]["fnmr"].items()
+    ]
+    return markdown(["group", "about how many people", *(name for name, _ in runs)], lines)
+
+
+def covered():
+    lines = [
+        [FACE_MODELS[model], row["kind"], *map(str, (row["drawn"], row["passed"], *row["counts"]))]
+        for model in ("dlib", "arcface")
+        for row in load_rows(f"covered_{model}")
+    ]
+    return markdown(["face model", "covering", "drawn", "pass", "false matches", "of pairs"], lines)
+
+
+def fidelity():
+    lines = [
+        [name, " / ".join(map(percent, row["fnmr"]))]
+        + [f"{simulated:.1e} / {real:.1e}" for simulated, real in row["fmr"]]
+        + ["passes" if row["passed"] else "fails"]
+        for name, row in by_model("fidelity")
+    ]
+    header = ["simulated / real", "FNMR at FMR 0.1%", *(f"FMR near 1e-{n}" for n in (3, 4, 5))]
+    return markdown([*header, "self-check"], lines)
 
 
 def one_per_method(rows):
@@ -163,7 +220,7 @@ def one_per_method(rows):
 
 
 def linkage():
-    rows = one_per_method([row for row in compared("dlib") if row.linkage])
+    rows = one_per_method([row for row in with_dlib() if row.linkage])
     table = privacy_tables.linkage(rows)
     cosines = [[f"{np.mean(row.inversion.cosine[count]):z.2f}" for count in "14"] for row in rows]
     lines = [[*line, *more] for line, more in zip(table.rows, cosines, strict=True)]
@@ -171,20 +228,17 @@ def linkage():
 
 
 def groups():
-    rows = ours("dlib")
+    rows = {name: rows_of(model)[-1] for model, name in FACE_MODELS.items()}
     lines = [
         [f"{name}: {group}"]
         + [
-            " / ".join(
-                f"{100 * np.mean(rates):.2f}"
-                for rates in dataclasses.astuple(row.groups[name][group])
-            )
-            for row in rows
+            f"{100 * np.mean(errors.fmr):.2f} / {100 * np.mean(errors.fnmr):.1f}"
+            for errors in (row.groups[name][group] for row in rows.values())
         ]
-        for name, by_group in rows[0].groups.items()
+        for name, by_group in rows["dlib"].groups.items()
         for group in by_group
     ]
-    return markdown(["Group", *(row.label for row in rows)], lines)
+    return markdown(["group", *rows], lines)
 
 
 def paper_rows():
@@ -195,44 +249,29 @@ def speeds(*names):
     return markdown(HEADER, [result.cells for name in names for result in load(name)])
 
 
-def tradeoff(model):
-    figure = study_figures.tradeoff(compared(model)).figure
-    figure.axes[1].set_title("race (model-labelled)")
-    return figure
-
-
-def transfer():
-    """What each method leaves of UTKFace's attributes, against its EER on LFW."""
-    figures = {}
-    for model in FACE_MODELS:
-        eers = {row.label: row.eer for row in rows_of(model)}
-        rows = [
-            dataclasses.replace(row, eer=eers[row.label]) for row in rows_of(f"{model}_utkface")
-        ]
-        figures[f"utkface_{model}"] = figure = study_figures.tradeoff(rows).figure
-        for axes in figure.axes:
-            axes.set_xlabel("EER on LFW (%)")
-    return figures
-
-
 TABLES = {
     "headline": headline,
     "aside": lambda: headline("_aside", ("gender", "race", "age")),
-    "dlib": lambda: with_pic(compared("dlib")),
-    "arcface": lambda: with_pic(compared("arcface")),
-    "utkface": utkface,
+    "edgeface": lambda: with_pic(with_edgeface()),
+    "dlib": lambda: with_pic(with_dlib()),
+    "arcface": lambda: with_pic(rows_of("arcface_rivals")),
+    "fairface": fairface,
+    "dial": dial,
     "pairs": pairs,
     "linkage": linkage,
     "groups": groups,
+    "worst_group": worst_group,
+    "every_group": every_group,
+    "gallery_cost": gallery_cost,
+    "gallery_fnmr": gallery_fnmr,
+    "covered": covered,
+    "fidelity": fidelity,
     "table1": lambda: shown(paper_tables.attributes(paper_rows())),
     "table2": lambda: shown(paper_tables.verification(paper_rows(), "")),
     "table4": lambda: shown(paper_tables.suppression(paper_rows())),
     "planner": lambda: shown(paper_tables.planner(paper_rows(), 0.03)),
     "thresholds": thresholds,
-    "deployed": deployed,
     "poor_photos": poor_photos,
-    "identification": lambda: simulation(0),
-    "verification": lambda: simulation(1),
     "matching": lambda: speeds("matching", "enrolment"),
     "studies": lambda: speeds("training", "attacks", "evaluation"),
     "inputs": lambda: speeds("reading", "photos"),
@@ -241,19 +280,22 @@ TABLES = {
 }
 
 
+def filled(match):
+    try:
+        return f"{match[1]}{TABLES[match[2]]()}\n{match[3]}"
+    except (FileNotFoundError, InputError):
+        print(f"The table {match[2]} is left as it is: its runs are missing.", file=sys.stderr)
+        return match[0]
+
+
 def main():
-    for page in map(Path, PAGES):
-        text = re.sub(
-            r"(<!-- table (\w+) -->\n).*?(<!-- end -->)",
-            lambda match: f"{match[1]}{TABLES[match[2]]()}\n{match[3]}",
-            page.read_text("utf-8"),
-            flags=re.DOTALL,
-        )
-        page.write_text(text, "utf-8")
+    for page in [Path("README.md"), *Path("docs").glob("*.md")]:
+        marked = r"(<!-- table (\w+) -->\n).*?(<!-- end -->)"
+        page.write_text(re.sub(marked, filled, page.read_text("utf-8"), flags=re.DOTALL), "utf-8")
     with matplotlib.rc_context(drawing.STYLE):
-        figures = {"tradeoff": tradeoff("dlib"), "tradeoff_arcface": tradeoff("arcface")}
-        for name, figure in (figures | transfer()).items():
-            figure.savefig(f"docs/figures/{name}.png", dpi=110)
+        figure = study_figures.tradeoff(with_edgeface()).figure
+        figure.axes[1].set_title("race (model-labelled)")
+        figure.savefig("docs/figures/tradeoff.png", dpi=110)
 
 
 if __name__ == "__main__":

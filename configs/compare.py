@@ -15,7 +15,7 @@ def get_config(argument: str = "") -> ConfigDict:
     config.title = "All methods compared"
     config.data.update(source="lfw", path="data/lfw", note=LFW_NOTE)
     config.methods = ("nfr", "nfr_eq", "nfr_eq_strict", "nfr_learned", "csn", "esn")
-    config.methods += ("pe_miu", "ive", "leace", "pfrnet", "polyprotect")
+    config.methods += ("pe_miu", "ive", "multi_ive", "kram", "leace", "pfrnet", "polyprotect")
     config.grid.nfr.bins = config.grid.nfr_eq.bins = config.grid.nfr_eq_strict.bins = (3, 4)
     config.grid.nfr_learned.privacy = (1.0, 2.0)
     config.grid.pfrnet.weight = (1.0, 10.0)
@@ -23,6 +23,8 @@ def get_config(argument: str = "") -> ConfigDict:
     config.grid.esn.radius = (0.3, 0.5, 0.75)
     config.grid.pe_miu.block = (32, 16)
     config.grid.ive.share = (0.5, 0.75, 0.875)
+    config.grid.multi_ive.share = (0.25, 0.5, 0.75)
+    config.grid.kram.learning_rate = (1e-4, 1e-3)
     config.attack.positives = False
     if is_quick(argument):
         make_quick(config)

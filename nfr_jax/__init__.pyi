@@ -14,6 +14,7 @@ from .evaluation.splits import split as split
 from .faces.face_model import FaceModel as FaceModel
 from .gallery.calibration import fit_calibrated as fit_calibrated
 from .gallery.gallery import Gallery as Gallery
+from .gallery.verifier import Verifier as Verifier
 from .model.base import Model as Model
 from .model.fitting import fit as fit
 from .model.negative import NegativeModel as NegativeModel

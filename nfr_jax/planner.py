@@ -69,7 +69,7 @@ def positive_counts(model: Model, embeddings: ArrayLike, subjects: ArrayLike) ->
     for group in tqdm(np.unique(group_of), desc="Comparing", unit=" groups", delay=2):
         inside = group_of[person] == group
         positives = model.probe(rows[inside])
-        index = PackedIndex.of(layout, positives)
+        index = PackedIndex(layout, layout.pack(positives))
         counts += index.histograms(positives, person[inside], person[inside])
     counts[0, 0] -= len(rows)  # each image against itself
     return counts

@@ -68,23 +68,32 @@ def run_study(
 
 
 def run_simulation(
-    model: Model | MethodLike = "nfr_eq", data: Dataset | PathLike | None = None, **settings: Any
+    model: Model | MethodLike = "nfr_eq",
+    data: Dataset | PathLike | None = None,
+    *,
+    population: Any = None,
+    workdir: PathLike | None = None,
+    **settings: Any,
 ) -> Results:
-    """Measures the error rates of a gallery of generated people.
+    """Measures the error rates of searching for known people in a generated crowd.
 
     Args:
-        model: a fitted model, or a method to fit on generated people.
-        data: the generated people resemble these. A fitted model needs them.
+        model: a fitted model, or a method to fit on half of the people in `data`.
+        data: the crowd is modelled on half of these people, and the others are searched for.
+            Without it everybody is synthetic, which a fitted model does not allow.
+        population: labelled public faces or their statistics, to fit `nfr_learned`.
+        workdir: keeps the totals so far, so that a run can resume.
         **settings: such as `identities` and `probes`.
     """
     from nfr_jax.experiments.simulation.run import run
 
-    given = _in_memory(settings, data=data)
+    given = _in_memory(settings, data=data, population=population)
     if isinstance(model, Model):
         given["model"] = model
     else:
         settings["method"] = model
-    return Results(run(_configured(simulation_config(), "simulation", settings), **given))
+    config = _configured(simulation_config(), "simulation", settings)
+    return Results(run(config, Path(workdir).expanduser() if workdir else None, **given))
 
 
 def audit(data: Dataset, model: Model | None = None, **settings: Any) -> RowResult:

@@ -49,17 +49,27 @@ def people():
 
 
 @pytest.fixture(scope="session")
-def fitted(people):
+def public():
+    """A thousand others like `people`, with one face each: enough for a population."""
+    from nfr_jax.data import generated
+
+    generator = generated.made_up(np.random.default_rng(0), width=32, noise=0.4)
+    return generator.sample(np.random.default_rng(1), 1000, 1)
+
+
+@pytest.fixture(scope="session")
+def fitted(people, public):
     """A small model of any method, fitted once on the first 200 of `people`."""
     train = people.take(np.arange(800))
     small = {"nfr": {"length": 512, "epochs": 8}, "pe_miu": {"block": 8}}
     small |= {"pfrnet": {"steps": 200}, "polyprotect": {"overlap": 4}}
+    small |= {"kram": {"steps": 150, "learning_rate": 3e-3}}
 
     @functools.cache
     def fit(method):
         options = {"length": 1024} if method.startswith("nfr_eq") else small.get(method, {})
         if method == "nfr_learned":
-            options = {"length": 1024, "steps": 60, "population": train}
+            options = {"length": 1024, "steps": 60, "population": public, "patterns": 1}
         return nfr_jax.fit(
             train.embeddings, train.subjects, method, 0, attributes=train.attributes, **options
         )

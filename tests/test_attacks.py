@@ -22,6 +22,7 @@ from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEv
 from nfr_jax.experiments.config import default_config
 
 KEY = jax.random.key(0)
+ELSEWHERE = ("unprotected", "patterns", "several")  # views that `nfr` does not offer
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def outcomes(evidence, people):
     return attack(0, evidence, data, settings)
 
 
-@pytest.mark.parametrize("name", [one.name for one in attackers() if one.name != "naive"])
+@pytest.mark.parametrize("name", [one.name for one in attackers() if one.view not in ELSEWHERE])
 def test_each_attacker_finds_a_planted_attribute_and_no_other(name, outcomes):
     assert outcomes["planted"][name].score > 0.8
     assert outcomes["shuffled"][name].score == pytest.approx(0.5, abs=0.1)
@@ -81,7 +82,7 @@ def test_the_narrowed_logistic_regression_gives_the_plain_ones_answers(evidence,
     labels = people.attributes["gender"]
     train = bags(0, labels[:600], 200)[0]
     task = evidence.templates.task(train, np.arange(600, 1200), labels, people.subjects, 0)
-    plain = LogisticRegression(C=10).fit(task.train, task.labels).predict(task.test)
+    plain = LogisticRegression(alpha=0.1).fit(task.train, task.labels).predict(task.test)
     assert np.mean(logistic.predict(task) == plain) > 0.995
 
 

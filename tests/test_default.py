@@ -20,7 +20,7 @@ def some(data, people, seed=0):
     return data.take(sample_rows(np.random.default_rng(seed), data.subjects, people, 4))
 
 
-def test_few_people_without_a_population_are_refused(people, nfr, tmp_path):
+def test_few_people_without_a_population_are_refused(people, public, nfr, tmp_path):
     ways_on = "300 people alone.*population.*\n.*name a method"
     with pytest.raises(InputError, match=ways_on):
         nfr_jax.fit(people.embeddings, people.subjects)
@@ -29,7 +29,7 @@ def test_few_people_without_a_population_are_refused(people, nfr, tmp_path):
     with pytest.raises(InputError, match="nfr_learned needs a population"):
         nfr_jax.fit(people.embeddings, people.subjects, "nfr_learned")
     with pytest.raises(InputError, match="csn takes no population"):
-        nfr_jax.fit(people.embeddings, people.subjects, "csn", population=people)
+        nfr_jax.fit(people.embeddings, people.subjects, "csn", population=public)
     write_embeddings(tmp_path / "in.npz", people)
     status, _, errors = nfr("fit", f"--input={tmp_path}/in.npz", f"--model={tmp_path}/m")
     assert status == 2 and "--population" in errors and "--config.method" in errors
@@ -58,12 +58,10 @@ def test_dlib_is_known_by_its_embeddings_or_its_name(real_data):
             choose(data, None, None)
 
 
-def test_the_fit_verb_says_what_it_chose(people, nfr, tmp_path, monkeypatch):
+def test_the_fit_verb_says_what_it_chose(people, public, nfr, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_embeddings("own.npz", people.take(np.arange(1000, 1200)))
-    np.savez(
-        "public.npz", embeddings=people.embeddings[:800], gender=people.attributes["gender"][:800]
-    )
+    np.savez("public.npz", embeddings=public.embeddings, gender=public.attributes["gender"])
     assert nfr("population", "--input=public.npz", "--output=statistics.npz")[0] == 0
     command = ["fit", "--input=own.npz", "--model=m", "--population=statistics.npz"]
     assert "Add --config.method=nfr_eq" in nfr(*command, "--config.options.nfr_eq.bins=4")[2]

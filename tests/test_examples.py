@@ -49,3 +49,8 @@ def test_the_notebook_draws_the_trade_off(output, tmp_path):
     output("tradeoff.ipynb")
     assert (tmp_path / "tradeoff_report/figures/tradeoff.png").read_bytes().startswith(b"\x89PNG")
     assert "centroid" in (tmp_path / "tradeoff_report/tables/attackers.csv").read_text()
+
+
+def test_the_login_service(output):
+    users, owners, strangers = map(int, re.findall(r"\d+", output("login_service.py")))
+    assert users == 40 and owners >= 34 and strangers <= 2

@@ -151,7 +151,7 @@ def test_ready_crops(faces, photos):
 
 
 def test_heic_with_its_rotation(faces, alike, photos):
-    heif = pytest.importorskip("pillow_heif")  # It can write, which the decoder we ship cannot.
+    heif = pytest.importorskip("pillow_heif")
     exif = Image.Exif()
     exif[0x0112] = 6
     heif.from_pillow(Image.open(photos[0]).rotate(90)).save(

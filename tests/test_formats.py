@@ -1,7 +1,7 @@
 """Files of every released format version must open, whole, in every later release.
 
 Each folder in `formats` was written once from synthetic faces, and is never regenerated.
-`2/migrated.db` is `1/gallery.db`, sealed under its own model.
+`2/migrated.db` is `1/gallery.db`, sealed under its own model. `records` has a `Verifier`'s.
 """
 
 import contextlib
@@ -41,6 +41,10 @@ def test_a_stored_model_gives_the_templates_it_gave(path):
 def test_a_stored_gallery_knows_its_people(folder, file, tmp_path):
     model, stored = nfr_jax.load(FORMATS / folder / "nfr_eq.model"), expected(FORMATS / folder)
     gallery = nfr_jax.Gallery(shutil.copy(FORMATS / file, tmp_path), model)
+    if file == "1/gallery.db":
+        with pytest.raises(nfr_jax.InputError, match="nfr rotate"):
+            gallery.verify(stored["faces"][0], "007")
+        gallery.rotate(tmp_path / "rotated")
     assert gallery.subjects() == ["007", "NA", "zoë"]
     assert gallery.threshold().value == pytest.approx(stored["threshold"])
     for subject, face in zip(gallery.subjects(), stored["faces"], strict=False):
@@ -48,7 +52,7 @@ def test_a_stored_gallery_knows_its_people(folder, file, tmp_path):
     before = gallery.verify(stored["faces"][4], "NA")
     gallery.enroll(stored["faces"][3], "new")
     assert gallery.identify(stored["faces"][3])[0].candidates[0].subject == "new"
-    assert gallery.verify(stored["faces"][4], "NA") == before
+    assert gallery.verify(stored["faces"][4], "NA").score == before.score
 
 
 def test_a_record_opens_as_the_docs_say(tmp_path):

@@ -329,7 +329,7 @@ def test_the_documented_service_and_upkeep(real_data, nfr, tmp_path, monkeypatch
     data = nfr_jax.read_embeddings(real_data / "lfw_dlib128.npz").take(np.arange(3000))
     data = dataclasses.replace(data, extractor=nfr_jax.FaceModel("weights").identity)
     nfr_jax.fit_calibrated(data, "nfr_eq").save("model.npz")
-    *_, other, person = sorted((real_data / "lfw/images").iterdir())
+    *_, person, other, _ = sorted((real_data / "lfw/images").iterdir())
     live, *enrolled = sorted(person.iterdir())
     for photo in enrolled:
         trees.write(Path("staff/person_1", photo.name), photo.read_bytes())

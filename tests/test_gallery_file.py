@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 import nfr_jax
 from benchmarks.kills import FIRST, everybody, write_first_format
 from nfr_jax import InputError
+from nfr_jax.common import sqlite_files
 from nfr_jax.gallery import database
 from nfr_jax.gallery.sealing import ModelKey
 from nfr_jax.gallery.store import Store
@@ -129,7 +130,7 @@ def test_a_changed_moved_or_planted_record_is_refused(tmp_path):
         with refused("damaged", f"record of '{name}'"):
             store.get(name)
     assert store.get("e") == ("e", people["e"])
-    assert store.latest(5) == [people["e"]]
+    assert store.sample(5) == {"e": people["e"]}
     for call in (lambda: everybody(store), lambda: store.rekey(KEY)):
         with refused("damaged"):
             call()
@@ -138,17 +139,22 @@ def test_a_changed_moved_or_planted_record_is_refused(tmp_path):
     assert everybody(store) == {"e": people["e"]}
 
 
-def test_the_first_write_seals_a_gallery_of_format_1(tmp_path):
+def test_only_rotation_opens_a_gallery_of_format_1_and_it_loses_nothing(tmp_path):
     write_first_format(path := tmp_path / "g", people := made_up(range(900)))
     store, clear, size = Store(path, OLD_KEY), list(people.values()), path.stat().st_size
     Store(path).remove("7")
     del people["7"]
     before = path.read_bytes()
-    with refused("already_enrolled"):
-        store.put([made_up("8")])
-    assert (everybody(store), path.read_bytes()) == (people, before)
-    filled(path, new := made_up("ab"), OLD_KEY)
-    assert everybody(store) == people | new
+    for call in (
+        lambda: store.put([made_up("a")]),
+        lambda: store.get("8"),
+        lambda: everybody(store),
+    ):
+        with refused("unsealed", "nfr rotate"):
+            call()
+    assert path.read_bytes() == before
+    store.rekey(OLD_KEY)
+    assert everybody(store) == people
     assert not any_left([*clear, OLD_KEY.fingerprint.encode()], tmp_path)
     assert sql(path, "PRAGMA user_version") == [(2,)]
     assert path.stat().st_size < 1.2 * size
@@ -162,19 +168,20 @@ def test_a_rotated_model_takes_no_clear_gallery(tmp_path):
     assert everybody(store) == people
     assert gallery.subjects() == ["a", "b"]
     write_first_format(path, made_up(["intruder"]))
-    with refused("wrong_model"):
+    with refused("unsealed"):
         everybody(store)
+    with refused("wrong_model"):
+        gallery.rotate(tmp_path / "newer")
 
 
-@pytest.mark.parametrize("sealed", [False, True])
-def test_every_name_of_format_1_can_be_reached(sealed, tmp_path):
+def test_every_name_of_format_1_can_be_reached(tmp_path):
     jose, zoe = (unicodedata.normalize("NFD", name) for name in ("José", "Zoë"))
     people = made_up(["José", jose, "José ", zoe, " ", "a\u00a0b"])
     write_first_format(path := tmp_path / "g", people)
     store = Store(path, OLD_KEY)
-    if sealed:
-        assert store.put([(new := made_up(["Zoë"]))], "replace") == (0, ["Zoë"])
-        people[zoe] = new["Zoë"]
+    store.rekey(OLD_KEY)
+    assert store.put([(new := made_up(["Zoë"]))], "replace") == (0, ["Zoë"])
+    people[zoe] = new["Zoë"]
     assert [store.get(name) for name in people] == list(people.items())
     assert store.get("Zoë") == (zoe, people[zoe])
     assert Store(path).remove(jose) == ["José", "José "]
@@ -243,6 +250,13 @@ def test_a_flipped_bit_is_refused_or_changes_no_answer(version, tmp_path, monkey
         (added, people | dict.fromkeys("ab", people[first])),
         (removed, {name: people[name] for name in list(people)[:-1]}),
     ]
+
+    def migrated():
+        store.rekey(OLD_KEY)
+        return everybody(store)
+
+    if version == 1:
+        questions[1:] = [(migrated, people)]
     refusals = 0
     for bit in bits[:count].tolist():
         damaged = bytearray(whole)
@@ -252,7 +266,13 @@ def test_a_flipped_bit_is_refused_or_changes_no_answer(version, tmp_path, monkey
             try:
                 assert ask() == right, bit
             except InputError as error:
-                assert error.code in ("damaged", "wrong_model", "newer_format", "storage"), bit
+                assert error.code in (
+                    "damaged",
+                    "wrong_model",
+                    "newer_format",
+                    "storage",
+                    "unsealed",
+                ), bit
                 refusals += 1
     assert 0.1 < refusals / len(bits[:count]) / len(questions) < 0.9
 
@@ -299,7 +319,9 @@ def test_a_dead_writers_journal_stays_out_of_the_next_file(successor, tmp_path):
         with refused("foreign_journal"):
             Store(path).subjects()
         Path(f"{path}-journal").unlink()
-    assert everybody(Store(path, OLD_KEY if successor == "format 1" else KEY)) == people[successor]
+    if successor == "format 1":
+        Store(path, OLD_KEY).rekey(KEY)
+    assert everybody(store) == people[successor]
     assert not Path(f"{path}-journal").exists()
 
 
@@ -332,6 +354,29 @@ def test_two_writers_and_a_backup_at_once_lose_nothing(tmp_path):
     assert len(everybody(store)) == 2000
 
 
+@pytest.mark.parametrize("mistake", ["backup", "save", "rotate", "load", "read", "plain open"])
+def test_a_refused_call_on_a_gallery_in_use_keeps_other_processes_out(mistake, tmp_path):
+    store, other = (filled(tmp_path / name, made_up("a"), OLD_KEY) for name in ("g.npz", "h"))
+    calls = {
+        "backup": other.backup,
+        "save": OLD_MODEL.save,
+        "rotate": nfr_jax.Gallery(other.path, OLD_MODEL).rotate,
+        "load": nfr_jax.load,
+        "read": nfr_jax.read_embeddings,
+    }
+    intruder = (
+        "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('BEGIN IMMEDIATE')"
+    )
+    with database.transaction(store.path, write=True):
+        if mistake in calls:
+            with pytest.raises(InputError):
+                calls[mistake](store.path)
+        else:  # shows that this test can fail
+            store.path.read_bytes()
+        with python("-c", intruder, store.path, stderr=subprocess.PIPE) as process:
+            assert ("is locked" in process.communicate()[1]) == (mistake in calls)
+
+
 def test_no_hard_links_are_needed(tmp_path, monkeypatch):
     def link(*_):
         raise PermissionError(1, "Operation not permitted")
@@ -349,4 +394,4 @@ def test_no_hard_links_are_needed(tmp_path, monkeypatch):
     ],
 )
 def test_a_path_becomes_a_uri_with_no_host(path, uri):
-    assert database.uri(path) == uri
+    assert sqlite_files.uri(path) == uri

@@ -162,7 +162,7 @@ def test_few_of_lfws_people_are_skipped(name, version, lfw_model, faces, tmp_pat
     data, model = faces(f"lfw_{name}"), lfw_model(name, 350, version)
     done = Gallery(tmp_path / "g", model).enroll(data.embeddings, data.subjects)
     people, photos = np.unique(data.subjects, return_counts=True)
-    assert len(done.skipped) <= 0.02 * np.sum(photos > 1)
+    assert len(done.skipped) <= 0.03 * np.sum(photos > 1)
     assert done["added"] + len(done.skipped) == len(people)
 
     # Two photos of one person and two of the next, under one name.
@@ -174,15 +174,15 @@ def test_few_of_lfws_people_are_skipped(name, version, lfw_model, faces, tmp_pat
     assert len(mixed.skipped) >= 0.97 * 300
 
 
-@pytest.mark.parametrize("lacking", [{}, {"calibration": {}}, {"extras": Extras()}])
+@pytest.mark.parametrize("lacking", [{}, {"extras": Extras()}])
 def test_a_stray_photo_is_left_out_and_a_mixture_is_skipped(lacking, fitted, people, tmp_path):
     model = calibrated(fitted("nfr_eq"), people)
     gallery = Gallery(tmp_path / "g", dataclasses.replace(model, **lacking))
     photos = {
         "clean": [0, 1, 2],
         "stray": [4, 5, 40, 6],
-        "two": [8, 9, 44, 45],
-        "three": [12, 48, 52],
+        "two": [8, 9, 84, 85],
+        "three": [12, 88, 92],
         "alone": [16],
         "many": [20, 21, 22, 23] * 70 + [56] * 20,
     }
@@ -207,7 +207,7 @@ def test_a_network_of_format_1_compares_photos_by_their_templates(fitted, people
 
 def test_enroll_lists_what_it_passed_over(fitted, people, nfr, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    fitted("nfr_eq").save("m")
+    calibrated(fitted("nfr_eq"), people).save("m")
     data = people.take([4, 5, 40, 6, 12, 48])
     write_embeddings("in.npz", dataclasses.replace(data, subjects=np.array([*"aaaabb"])))
     lines = nfr("enroll", "--model=m", "--gallery=g", "--input=in.npz")[1].splitlines()

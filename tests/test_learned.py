@@ -18,17 +18,19 @@ from nfr_jax import metrics
 from nfr_jax.common.errors import InputError
 from nfr_jax.core import templates
 from nfr_jax.core.vectors import unit
+from nfr_jax.data import generated
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.embeddings import read_embeddings, write_embeddings
 from nfr_jax.data.files.npz import read_arrays, write_arrays
 from nfr_jax.data.people import photo_numbers
 from nfr_jax.enlargement.learned import cells, groups, sampling
 from nfr_jax.enlargement.learned.adaptation import Gaussians, adapt, memberships
-from nfr_jax.enlargement.learned.fit import dialled_rank
+from nfr_jax.enlargement.learned.dial import Dial, chosen
 from nfr_jax.enlargement.learned.maps import equalise_learned
 from nfr_jax.enlargement.learned.sampling import PAIRS, draw_pairs
 from nfr_jax.enlargement.moments import denoised, training_sample
 from nfr_jax.enlargement.population import SHIPPED, as_population, looks_like, summarise
+from nfr_jax.evaluation.verification import all_scores, pair_scores
 from nfr_jax.model.fitting import fit_dataset
 from nfr_jax.model.model_file import fingerprint
 
@@ -92,13 +94,13 @@ def test_cells_add_up_to_the_faces(public, population):
     assert (population.width, population.attributes) == (WIDTH, ("age", "kind"))
     np.testing.assert_allclose(np.cov(rows.T, bias=True), np.eye(WIDTH), atol=1e-4)
     members = mix * population.shares[:, population.classes.tolist().index("a")]
-    chosen = rows[public.attributes["kind"] == "a"]
+    picked = rows[public.attributes["kind"] == "a"]
     np.testing.assert_allclose(
-        members @ population.means / members.sum(), chosen.mean(0), atol=1e-4
+        members @ population.means / members.sum(), picked.mean(0), atol=1e-4
     )
     seconds = population.covariances + population.means[:, :, None] * population.means[:, None]
     found = np.tensordot(members / members.sum(), seconds, axes=1)
-    np.testing.assert_allclose(found, chosen.T @ chosen / len(chosen), atol=0.06)
+    np.testing.assert_allclose(found, picked.T @ picked / len(picked), atol=0.06)
 
 
 def test_numbers_are_cut_where_the_faces_change():
@@ -180,7 +182,10 @@ def test_faces_that_make_no_population_are_refused(public):
         ([], "at least one"),
         ([public.take(np.arange(39))], "40 or more people"),
         ([dataclasses.replace(public, attributes={})], "needs labels"),
-        ([labelled(np.full(3000, "same"))], "needs labels"),
+        ([labelled(np.full(3000, "same"))], "only the class 'same'"),
+        ([public.take(public.attributes["kind"] == "a")], "'kind' has only the class 'a'"),
+        ([public.take(np.arange(500))], "500 people is too few.*at least 600"),
+        ([public.take((public.attributes["kind"] == "a") | (np.arange(3000) < 20))], "one class"),
         ([labelled(np.where(np.arange(3000) < 5, "rare", "common"))], "two classes"),
         ([labelled(public.subjects)], "3,000 different labels"),
         ([public, dataclasses.replace(public, embeddings=public.embeddings[:, 1:])], "widths"),
@@ -263,11 +268,31 @@ def test_few_own_people_still_give_even_bins_for_strangers(bins, model, own):
     np.testing.assert_allclose(shares.mean(0), 1 / bins, atol=0.01)
 
 
-def test_a_face_model_with_separation_to_spare_gets_a_lower_rank():
-    # Equal ratios q separate by (1 - 1/q) / sqrt(1/r + 0.056^2): 4.63 needs r = 42 at q = 4.2.
-    ranks = [dialled_rank(1, np.full(128, ratio)) for ratio in (2, 4.2, 50)]
-    assert ranks == [44, 42, 40]
-    assert dialled_rank(4, np.full(128, 2)) == 22
+def test_the_settings_follow_the_separation_and_the_number_of_people():
+    def settings(ratio, axes, privacy=1, trust=1, **given):
+        unset = dict.fromkeys(Dial._fields)
+        return chosen(Dial(**unset | given), privacy, np.full(axes, float(ratio)), trust)[:2]
+
+    # Equal ratios q separate by (1 - 1/q) / sqrt(1/r + 0.056^2). At q = 3 and 128 axes, that is at
+    # most 6.37, and 85% of it takes r = 84. At q = 50, the ample 6.5 takes r = 52.
+    assert settings(3, 128) == (84, 1)
+    assert settings(50, 256, patterns=1) == (52, 1)
+    assert settings(50, 256, 4, patterns=1) == (26, 1)
+    assert settings(50, 256)[1] == 1024
+    assert settings(3, 160, trust=0)[1] > settings(3, 160, trust=1)[1]
+    assert settings(2, 77, privacy=4)[1] == 1  # too little separation for any patterns
+
+
+@pytest.mark.parametrize("width", [512, 1024])
+def test_wide_synthetic_models_of_full_rank_keep_their_accuracy(width):
+    rng = np.random.default_rng(0)
+    generator = generated.made_up(rng, width, noise=0.8)
+    own, public, others = (generator.sample(rng, *size) for size in ((300, 3), (5000, 1), (400, 2)))
+    for method, options in (("nfr_eq", {}), ("nfr_learned", {"population": public, "steps": 20})):
+        model = nfr_jax.fit(own.embeddings, own.subjects, method, 0, **options)
+        scores = pair_scores(all_scores(jax.random.key(0), model, others), others.subjects)
+        assert len(model.params["rotations"]) > 55
+        assert metrics.fnmr_at_fmr(**scores, fmr=1e-3) < 0.08
 
 
 def test_the_dial_trades_recognition_for_privacy(model, own, population):
@@ -363,14 +388,14 @@ def test_fifty_real_people_and_utkface_hide_gender_on_lfw(real_data):
     lfw = read_embeddings(real_data / "lfw_dlib128.npz")
     lfw = lfw.take((photo_numbers(lfw.subjects) < 4) & (lfw.attributes["gender"] != ""))
     names, person, counts = np.unique(lfw.subjects, return_inverse=True, return_counts=True)
-    chosen = np.isin(lfw.subjects, names[counts > 2][::18][:50])
-    own, others = lfw.take(chosen), lfw.take(~chosen)
+    picked = np.isin(lfw.subjects, names[counts > 2][::18][:50])
+    own, others = lfw.take(picked), lfw.take(~picked)
     population = real_data / "utkface_dlib128.npz"
     model = nfr_jax.fit(
         own.embeddings, own.subjects, "nfr_learned", 0, population=population, **QUICK
     )
     outputs = np.asarray(equalise_learned(model.params, others.embeddings))
-    known = person[~chosen] % 2 == 0
+    known = person[~picked] % 2 == 0
     assert attack(unit(others.embeddings), others.attributes["gender"], known) > 0.95
     assert attack(outputs, others.attributes["gender"], known) < 0.72
     assert cosine_eer(outputs[~known], others.subjects[~known]) < 0.03

@@ -59,7 +59,9 @@ def test_the_longest_template_does_not_overflow():
 
 @pytest.mark.parametrize(("length", "bins"), [(1, 3), (4096, 3), (130, 4), (77, 7), (600, 16)])
 def test_the_accelerator_kernel_is_exact(length, bins, monkeypatch):
-    monkeypatch.setattr(index, "_matcher", accelerator.AcceleratorMatcher)
+    monkeypatch.setattr(
+        index, "_matcher", lambda *given: accelerator.AcceleratorMatcher(*given[:2])
+    )
     monkeypatch.setattr(accelerator, "TILE_COLUMNS", 1 << 12)
     monkeypatch.setattr(accelerator, "PROBE_BLOCK", 16)
     check_against_the_definition(Layout(length, bins), probes=19, top=20)
@@ -69,7 +71,7 @@ def test_the_accelerator_kernel_shards_over_devices():
     script = """
 import jax, test_matching as t
 assert jax.local_device_count() == 3
-t.index._matcher = t.accelerator.AcceleratorMatcher
+t.index._matcher = lambda *given: t.accelerator.AcceleratorMatcher(*given[:2])
 t.check_against_the_definition(t.Layout(100, 4))
 """
     devices = {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}

@@ -20,6 +20,7 @@ from nfr_jax import InputError, metrics, planner
 from nfr_jax.core.vectors import unit
 from nfr_jax.enlargement.network import modules, training
 from nfr_jax.evaluation.verification import all_scores, pair_scores
+from nfr_jax.methods import kram
 from nfr_jax.methods.nfr import Nfr
 from nfr_jax.model import model_file
 from nfr_jax.model.model_file import fingerprint
@@ -344,3 +345,38 @@ def test_the_transformer_works_in_a_pipeline(people, unseen):
 
     assert accuracy("none") > 0.9
     assert accuracy("nfr_eq", length=256) < 0.75
+
+
+def test_pe_miu_is_undone_where_faces_span_few_directions():
+    rng = np.random.default_rng(0)
+    faces = unit(rng.normal(size=(600, 20)) @ rng.normal(size=(20, 96))).astype(np.float32)
+    model = nfr_jax.fit(faces[:500], range(500), "pe_miu", block=16)
+    stored = model.reference(faces[500:], KEY)
+    assert np.vecdot(stored, faces[500:]).mean() < 0.3
+    assert np.vecdot(np.asarray(model.invert(stored)), faces[500:]).mean() > 0.99
+
+
+def test_multi_ive_drops_the_component_that_tells_unless_it_is_protected():
+    rng = np.random.default_rng(0)
+    labels, faces = np.arange(600) % 2, rng.normal(size=(600, 12))
+    faces[:, :3] += 4 * labels[:, None]  # which makes the first principal component
+
+    def accuracy(protected):
+        options = {"attributes": {"a": labels}, "share": 0.1, "protected": protected}
+        stored = nfr_jax.fit(faces, range(600), "multi_ive", 0, **options).probe(faces)
+        assert stored.shape == (600, 11)
+        return (
+            LogisticRegression().fit(stored[:300], labels[:300]).score(stored[300:], labels[300:])
+        )
+
+    assert accuracy(1) > 0.99 and accuracy(0) < 0.62
+
+
+def test_krams_rate_by_hand_and_its_erasure(fitted, unseen):
+    assert kram.rate(np.eye(4, dtype=np.float32), 1) == pytest.approx(2 * np.log(3))
+    gender = unseen.attributes["gender"]
+
+    def accuracy(rows):
+        return LogisticRegression().fit(rows[:200], gender[:200]).score(rows[200:], gender[200:])
+
+    assert accuracy(fitted("kram").probe(unseen.embeddings)) < accuracy(unseen.embeddings) - 0.1

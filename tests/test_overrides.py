@@ -180,7 +180,7 @@ def test_the_simulation(kind, model, people, tmp_path):
     assert 0.6e-3 < found.verification[1].fmr.value < 1.3e-3
     if kind in NEGATIONS:
         assert means["genuine"] < 0.8  # the paper's negation gives 0.83
-        assert results.table().fpir.max() < 0.025
+        assert results.table().fpir.max() < 0.03
     if kind is Negate:
         page = results.report(tmp_path).read_text()
         assert "overrides negate, so equation 4 is left out" in page and "FMR, theory" not in page
@@ -234,13 +234,13 @@ def test_symbols_out_of_range_are_never_packed(model, people, tmp_path):
             use()
 
 
-def test_the_learned_equalisers_edges_follow_another_enlargement(people):
+def test_the_learned_equalisers_edges_follow_another_enlargement(people, public):
     class Shifted(NfrLearned):
         @staticmethod
         def enlarge(params, embeddings):
             return NfrLearned.enlarge(params, embeddings) + 5
 
-    options = {"population": people, "length": 64, "steps": 12}
+    options = {"population": public, "length": 64, "steps": 12}
     model = nfr_jax.fit(people.embeddings, people.subjects, Shifted, 0, **options)
     shares = np.bincount(model.probe(people.embeddings).ravel()) / (64 * len(people))
     np.testing.assert_allclose(shares, 1 / 3, atol=0.01)

@@ -17,7 +17,7 @@ from nfr_jax import Dataset, InputError
 from nfr_jax.common.errors import PACKAGE
 from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.data.people import photo_numbers
-from nfr_jax.experiments.study import stages
+from nfr_jax.experiments import stages
 from nfr_jax.model import membership
 from nfr_jax.model.model_file import Extras
 from nfr_jax.model.registry import find_method
@@ -206,7 +206,7 @@ def test_a_simulation_of_a_stored_model(people, fitted, nfr):
     table = nfr_jax.run_simulation(fitted("nfr_eq"), people, identities=1500, probes=500).table()
     assert table["size"].tolist() == [500, 1000, 1500]
     assert table.threshold.tolist() == [row["threshold"] for row in found["identification"]]
-    assert "The model was given" in found["data"]["notes"][1]
+    assert "The model was given." in found["data"]["notes"]
     with pytest.raises(InputError, match="8 values, the model takes 32"):
         nfr_jax.run_simulation(fitted("nfr_eq"), nfr_jax.synthetic_people(50, width=8))
 

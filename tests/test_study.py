@@ -1,10 +1,8 @@
 import csv
 import dataclasses
 import json
-import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -12,15 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import nfr_jax
 from nfr_jax.cli.main import main
 from nfr_jax.cli.usage import shipped_configs
-from nfr_jax.data import generated
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.files.embeddings import write_embeddings
-from nfr_jax.evaluation import identification
 from nfr_jax.experiments.study import run as study
 from nfr_jax.report import output
 from nfr_jax.report.parts import Table
@@ -244,48 +239,3 @@ def test_every_config_takes_quick_and_platform(name, nfr, tmp_path):
         f"--config={name}:quick", "--config.platform=tpu", f"--workdir={tmp_path}"
     )
     assert (status, errors.startswith("Error: No tpu")) == (2, True)
-
-
-def test_two_processes_simulate_what_one_does(tmp_path):
-    command = [
-        "--config=simulate:quick",
-        "--config.options.nfr_eq.length=512",
-        "--config.synthetic.people=500",
-    ]
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        joined = [f"--config.distributed.coordinator=127.0.0.1:{free.getsockname()[1]}"]
-    joined += ["--config.distributed.processes=2", f"--workdir={tmp_path}/two"]
-    processes = [
-        subprocess.Popen(
-            [*LAUNCH, *command, *joined, f"--config.distributed.process={number}"],
-            env=os.environ | {"JAX_PLATFORMS": "cpu"},
-        )
-        for number in range(2)
-    ]
-    assert [process.wait(300) for process in processes] == [0, 0]
-    assert main([*command, f"--workdir={tmp_path}/one"]) == 0
-    one, two = results(tmp_path / "one"), results(tmp_path / "two")
-    for key in ("histograms", "verification", "identification", "roc"):
-        assert one[key] == two[key]
-    assert one["pairs"] == {"genuine": 500, "impostor": 1000 * 20_000 - 500}
-    at_1e4, at_1e9 = one["verification"][2], one["verification"][-1]
-    assert at_1e4["fmr"]["value"] == pytest.approx(at_1e4["predicted"]["fmr"], rel=0.15)
-    assert at_1e9["fmr"]["upper_bound"]
-    for row in one["identification"]:
-        assert row["fnir"]["value"] == pytest.approx(row["predicted"]["fnir"], abs=0.06)
-
-
-def test_few_errors_give_a_bound():
-    assert identification.rate(0, 1000).value == pytest.approx(1 - 0.05 ** (1 / 1000))
-    assert stats.binom.cdf(3, 1000, identification.rate(3, 1000).value) == pytest.approx(0.05)
-    assert dataclasses.astuple(identification.rate(10, 1000)) == (0.01, False, 10, 1000)
-
-
-def test_a_fitted_population_scores_like_its_data(people):
-    def cosines(data):
-        faces = data.embeddings / np.linalg.norm(data.embeddings, axis=1, keepdims=True)
-        return np.sum(faces[::4] * faces[1::4], 1).mean(), (faces[:600] @ faces[600:].T).std()
-
-    rng = np.random.default_rng(0)
-    again = generated.fitted(rng, people).sample(rng, 1000, 4)
-    assert cosines(again) == pytest.approx(cosines(people), abs=0.02)

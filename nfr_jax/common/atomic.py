@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO
 
 from nfr_jax.common.errors import InputError
+from nfr_jax.common.sqlite_files import is_gallery
 
 PathLike = str | os.PathLike[str]
 
-GALLERY_MARK = b"NFRg"  # SQLite's application_id, which is bytes 68 to 71 of the file
 MODEL_MARK = "nfr_jax_model"  # the name of the array that holds a model's header
 
 
@@ -23,7 +23,7 @@ def check_output(output: PathLike, *inputs: PathLike | None, replace_model: bool
     computation: `atomic_write` also guards models and galleries, but only once the file is written.
     """
     path = Path(output).expanduser()
-    if _is_gallery(path) or _is_gallery(Path(str(path).removesuffix("-journal"))):
+    if is_gallery(path) or is_gallery(Path(str(path).removesuffix("-journal"))):
         raise _refusal(path, "belongs to a gallery")
     if not replace_model and _is_model(path):
         raise _refusal(path, "is a model")
@@ -74,13 +74,6 @@ def _flush(path: Path, mode: int) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _is_gallery(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(72)[68:] == GALLERY_MARK
 
 
 def _is_model(path: Path) -> bool:

@@ -6,8 +6,13 @@ from nfr_jax.common.errors import InputError, unknown
 
 PLATFORMS = ("cpu", "gpu", "tpu")
 # Use 512-bit vectors where the processor has them. LLVM's higher optimisation levels take longer
-# to compile, and the code runs no faster.
-COMPILER = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
+# to compile, and the code runs no faster. On a GPU, XLA's own matrix products take ten seconds to
+# tune, and are no faster than cuBLAS.
+COMPILER = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 1,
+    "xla_gpu_enable_triton_gemm": False,
+}
 
 
 def select_platform(name: str) -> None:

@@ -7,6 +7,8 @@ import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from nfr_jax.common.sqlite_files import is_gallery
+
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the shipped configs inside the package, and a checkout beside it.
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
@@ -40,11 +42,20 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
     `kind` names the expected format in the message, such as "a Parquet file".
     """
-    try:
+    with parsing(path, kind):
         if not path.is_file():
             raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
         if not path.stat().st_size:
             raise InputError(f"{path} is empty.")
+        if is_gallery(path):
+            raise InputError(f"{path} is a gallery, not {kind}.")
+        yield
+
+
+@contextlib.contextmanager
+def parsing(path: Path | str, kind: str) -> Iterator[None]:
+    """Turns any error in the block into an `InputError` about the named input."""
+    try:
         yield
     except InputError:
         raise

@@ -3,10 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def cores() -> int:
@@ -16,7 +12,7 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def thread_map(
+def thread_map[T, R](
     function: Callable[[T], R], items: Sequence[T], grain: int = 1, most_threads: int | None = None
 ) -> list[R]:
     """`list(map(function, items))`, on up to one thread per core.
@@ -34,7 +30,7 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def prefetched(items: Iterator[T]) -> Iterator[T]:
+def prefetched[T](items: Iterator[T]) -> Iterator[T]:
     """The same items, of which a thread computes the next while the caller uses this one."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

@@ -79,6 +79,15 @@ def keyed_draws(key: jax.Array, length: int, bins: int) -> jax.Array:
     # a power of two, 16 bits are left unused to keep the modulo bias under 2**-16.
     count = int((32 if base & (base - 1) == 0 else 16) / np.log2(base))
     words = jax.random.bits(key, (-(-length // count),), jnp.uint32)
+    # Without the barrier, a GPU would generate a word again for each of its digits.
+    powers = np.uint32(base) ** np.arange(count, dtype=np.uint32)[:, None]
+    words = jax.lax.optimization_barrier(words)
+    if base & (base - 1) == 0:
+        return (
+            (words >> np.log2(powers).astype(np.uint32) & base - 1)
+            .astype(np.uint8)
+            .ravel()[:length]
+        )
     return digits(words, base, count)[:length]
 
 

@@ -31,6 +31,7 @@ class Dataset:
         bystanders: (image, count) for each image in which other faces were ignored.
         has_identities: if false, `subjects` are only groups of look-alike photos. They keep
             similar photos in one fold, but cannot be used to measure error rates.
+        faults: (n,) text, why each row's photo fails the quality checks, or "". None if unchecked.
     """
 
     embeddings: np.ndarray
@@ -42,6 +43,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     bystanders: tuple[tuple[str, int], ...] = ()
     has_identities: bool = True
+    faults: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.embeddings)
@@ -59,7 +61,18 @@ class Dataset:
             subjects=self.subjects[rows],
             attributes={name: labels[rows] for name, labels in self.attributes.items()},
             images=None if self.images is None else self.images[rows],
+            faults=None if self.faults is None else self.faults[rows],
         )
+
+    def without_poor_photos(self) -> "Dataset":
+        """Moves the rows that have `faults` to the failures. Raises if none would remain."""
+        if self.faults is None or not (poor := np.flatnonzero(self.faults != "")).size:
+            return self
+        names = [f"row {n + 1}" for n in poor] if self.images is None else self.images[poor]
+        lost = tuple(zip(map(str, names), self.faults[poor].tolist(), strict=True))
+        if len(lost) == len(self):
+            raise none_usable(lost + self.failures, "poor_quality")
+        return dataclasses.replace(self.take(self.faults == ""), failures=self.failures + lost)
 
     def digest(self) -> str:
         """SHA-256 of the embeddings, subjects and attributes."""
@@ -67,6 +80,12 @@ class Dataset:
         digest = hashlib.sha256(np.ascontiguousarray(self.embeddings).data)
         digest.update(json.dumps([self.subjects.tolist(), labels]).encode())
         return digest.hexdigest()
+
+
+def none_usable(failures: tuple[tuple[str, str], ...], code: str) -> InputError:
+    """The error for an input whose every image failed."""
+    whole = f"None of the {len(failures):,} images can be used. " if len(failures) > 1 else ""
+    return InputError(f"{whole}{failures[0][0]}: {failures[0][1]}.", code)
 
 
 def checked(data: Dataset) -> Dataset:

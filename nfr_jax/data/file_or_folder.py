@@ -36,7 +36,7 @@ def read_input(
         labels: a label table.
         columns: which column or array is which, as for `read_embeddings`.
         need_subjects: if false, rows whose person is unknown are kept.
-        **how: `cache`, `quality` and `made_by`, as for `extract`.
+        **how: the keywords of `extract`.
     """
     if is_embeddings_file(path):
         return read_embeddings(path, labels, columns, need_subjects=need_subjects)

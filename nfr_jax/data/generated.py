@@ -1,4 +1,4 @@
-"""Synthetic embeddings, from a Gaussian mixture that is made up or fitted to real embeddings."""
+"""Synthetic embeddings, from a Gaussian mixture with planted attributes."""
 
 import dataclasses
 import itertools
@@ -8,9 +8,7 @@ import numpy as np
 
 from nfr_jax.common.errors import InputError
 from nfr_jax.core.templates import Array
-from nfr_jax.core.vectors import unit
 from nfr_jax.data.dataset import SYNTHETIC_NOTE, Dataset
-from nfr_jax.data.people import person_means
 
 # For each attribute: its classes with their proportions, and the length of each class's offset.
 TRAITS = {
@@ -27,8 +25,7 @@ class FaceGenerator:
     Attributes:
         shares: (groups,), summing to one.
         means: (groups, d).
-        between: (groups, d, d), which turns standard normal draws into identities. It is
-            (1, d, d) if all groups share it.
+        between: (d, d), which turns standard normal draws into an identity's offset from its mean.
         within: (d, d), which turns them into a face's offset from its identity.
         quality: the standard deviation of the log of that offset's scale, which varies per face.
         traits: each attribute's name, and its label for each group.
@@ -43,16 +40,16 @@ class FaceGenerator:
         default=(), metadata={"static": True}
     )
 
-    def centres(self, groups: Array, normals: Array) -> Array:
-        """Identities of the given groups, from (n, d) standard normal draws."""
-        xp = normals.__array_namespace__()
-        means, between = (xp.asarray(array, xp.float32) for array in (self.means, self.between))
-        offsets = normals @ between[0]
-        for group in range(1, len(between)):
-            offsets = xp.where(groups[:, None] == group, normals @ between[group], offsets)
-        return means[groups] + offsets
+    def photos(self, keys: jax.Array) -> jax.Array:
+        """One face of a new person for each key."""
+        width = len(self.within)
+        normals = jax.vmap(lambda key: jax.random.normal(key, (2, width + 1)))(keys)
+        identity, offset = normals[:, 0], normals[:, 1]
+        groups = (jax.scipy.special.ndtr(identity[:, :1]) > self.shares.cumsum()[:-1]).sum(1)
+        centres = jax.numpy.asarray(self.means)[groups] + identity[:, 1:] @ self.between
+        return self._faces(centres, offset[:, :1], offset[:, 1:])
 
-    def faces(self, centres: Array, qualities: Array, normals: Array) -> Array:
+    def _faces(self, centres: Array, qualities: Array, normals: Array) -> Array:
         """One face per identity in `centres`, from (n, 1) and (n, d) standard normal draws."""
         xp = normals.__array_namespace__()
         scales = xp.exp(self.quality * (qualities - self.quality)).astype(xp.float32)
@@ -63,10 +60,11 @@ class FaceGenerator:
         if people < 1 or images < 1 or people * images > 10_000_000:
             raise InputError("A synthetic data set has from 1 to 10,000,000 images.")
         groups, width = rng.choice(len(self.shares), people, p=self.shares), len(self.within)
-        centres = self.centres(groups, rng.standard_normal((people, width), np.float32))
+        offsets = rng.standard_normal((people, width), np.float32) @ self.between.astype(np.float32)
+        centres = self.means.astype(np.float32)[groups] + offsets
         person = np.repeat(np.arange(people), images)
         qualities = rng.standard_normal((len(person), 1))
-        faces = self.faces(
+        faces = self._faces(
             centres[person], qualities, rng.standard_normal((len(person), width), np.float32)
         )
         labels = {name: np.array(labels)[groups[person]] for name, labels in self.traits}
@@ -97,36 +95,8 @@ def made_up(rng: np.random.Generator, width: int = 64, noise: float = 0.65) -> F
     return FaceGenerator(
         shares=np.array([np.prod([share for _, share, _ in group]) for group in groups]),
         means=np.array([sum(offset for _, _, offset in group) for group in groups]),
-        between=between[None],
+        between=between,
         within=noise / np.sqrt(width) * np.eye(width),
         quality=0.2,
         traits=tuple((name, tuple(g[at][0] for g in groups)) for at, name in enumerate(TRAITS)),
     )
-
-
-def fitted(rng: np.random.Generator, data: Dataset) -> FaceGenerator:
-    """A generator fitted to the directions of `data`'s embeddings, at their usual length."""
-    from sklearn.mixture import GaussianMixture
-
-    faces = unit(data.embeddings)
-    _, person, images = np.unique(data.subjects, return_inverse=True, return_counts=True)
-    if np.sum(images > 1) < 20:
-        raise InputError("Fitting a population needs 20 people with two or more images.")
-    centres = person_means(faces, person)
-    several = images[person] > 1
-    offsets = (faces - centres[person])[several] / np.sqrt(1 - 1 / images[person[several], None])
-    within = offsets.T @ offsets / len(offsets)
-    groups = int(np.clip(len(centres) // (5 * faces.shape[1]), 1, 8))
-    mixture = GaussianMixture(groups, random_state=int(rng.integers(2**31))).fit(centres[:50_000])
-    # A person's mean of m images still includes 1 / m of the within-person covariance.
-    between = [_factor(total - np.mean(1 / images) * within) for total in mixture.covariances_]
-    lengths = np.linalg.norm(offsets, axis=1)
-    quality = float(np.std(np.log(lengths[lengths > 0])))
-    scale = np.median(np.linalg.norm(data.embeddings, axis=1))  # a method may depend on it
-    arrays = mixture.means_, np.array(between), _factor(within)
-    return FaceGenerator(mixture.weights_, *(scale * array for array in arrays), quality)  # type: ignore[call-arg]
-
-
-def _factor(covariance: np.ndarray) -> np.ndarray:
-    variances, axes = np.linalg.eigh(covariance)
-    return np.sqrt(np.maximum(variances, 0))[:, None] * axes.T

@@ -8,8 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from nfr_jax.common.atomic import PathLike
-from nfr_jax.common.errors import InputError
-from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.dataset import Dataset, none_usable
 from nfr_jax.data.files.columns import Columns, Naming, as_dataset
 from nfr_jax.data.files.labels import join_labels
 from nfr_jax.data.files.listing import Entry
@@ -55,8 +54,7 @@ class Photos:
         named = zip(self.columns["image"].tolist(), reasons, strict=True)
         lost = tuple((image, reason) for image, reason in named if reason)
         if lost and len(lost) == len(reasons):
-            whole = f"None of the {len(lost):,} images can be used. " if len(lost) > 1 else ""
-            raise InputError(f"{whole}{lost[0][0]}: {lost[0][1]}.", code)
+            raise none_usable(lost, code)
         kept = self.take(np.array([not reason for reason in reasons], bool))
         return dataclasses.replace(kept, failures=self.failures + lost)
 
@@ -76,6 +74,8 @@ class Photos:
         rows = [outcome.embedding for outcome in usable]
         embeddings = np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1)
         columns = kept.columns | {"extractor": np.array([identity])}
+        if how.get("quality"):
+            columns["photo_fault"] = np.array([outcome.fault for outcome in usable])
         dataset = as_dataset(embeddings, columns, kept.notes)
         images = zip(kept.columns["image"].tolist(), usable, strict=True)
         bystanders = tuple((image, o.bystanders) for image, o in images if o.bystanders)

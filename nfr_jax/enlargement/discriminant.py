@@ -1,7 +1,6 @@
 """The axes that best tell people apart, and how many of them the equaliser drops and keeps.
 
-An axis's *ratio* is its total variance divided by its within-person variance. The *rank* is the
-number of axes that are kept.
+`separation.py` explains the *ratio* of an axis, and the *rank*.
 """
 
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from nfr_jax.enlargement.moments import (
     second_moment,
     within_scatter,
 )
+from nfr_jax.enlargement.separation import lowest_rank, separation, to_keep
 
 MIN_AXES = 4
 MAX_AXES = 512
@@ -24,11 +24,9 @@ MIN_DROPPED = 3  # enough axes to hold gender and three ancestry groups
 MAX_DROPPED = 12
 OUTSTANDING = 2.5  # an axis is outstanding if its ratio is this many times an ordinary axis's
 FOLDS = 5
-# The separation to keep: this share of the highest possible, or this much if that is less.
-DEFAULT, STRICT = (0.915, 4.5), (0.655, 3.0)
+DEFAULT, STRICT = (0.915, 4.5, 0.8), (0.655, 3.0, 0)  # the arguments of `separation.to_keep`
 VARIANCE_FLOOR = 0.25  # directions with less than this fraction of the mean variance are ignored
 WITHIN_SHRINKAGE = 0.5
-SCORE_NOISE = 0.056  # the standard deviation that negation adds to a cosine, at k = 3 and L = 4,096
 
 
 class Discriminant(NamedTuple):
@@ -61,19 +59,6 @@ def fit_discriminant(rows: np.ndarray, people: np.ndarray) -> Discriminant:
     return Discriminant(mean, axes / np.sqrt(ratios), ratios, np.maximum(falling, 1.01))
 
 
-def separation(ratios: np.ndarray) -> np.ndarray:
-    """How well the first 1, 2, ... axes separate genuine from impostor scores.
-
-    Each value is the mean genuine cosine divided by the standard deviation of the impostor score.
-    With r the ratios of the axes used:
-
-        (sum(r - 1) / sum(r)) / sqrt(sum(r^2) / sum(r)^2 + SCORE_NOISE^2)
-    """
-    total = np.cumsum(ratios)
-    genuine = np.cumsum(ratios - 1) / total
-    return genuine / np.sqrt(np.cumsum(ratios**2) / total**2 + SCORE_NOISE**2)
-
-
 def count_outstanding(ratios: np.ndarray) -> int:
     """The number of leading axes with a ratio far above the rest, as is typical of attributes."""
     return int(np.sum(ratios > OUTSTANDING * ratios[_most_dropped(ratios)]))
@@ -84,12 +69,12 @@ def count_demographic(ratios: np.ndarray) -> int:
     return min(max(count_outstanding(ratios), MIN_DROPPED), _most_dropped(ratios))
 
 
-def choose_axes(ratios: np.ndarray, budget: tuple[float, float]) -> tuple[int, int]:
+def choose_axes(ratios: np.ndarray, strict: bool, patterns: int) -> tuple[int, int]:
     """The number of leading axes to drop, and the number of following axes to keep.
 
     Leakage through covariances grows with the square of the rank, so this keeps the fewest axes
-    that meet `budget`. If a face model has separation to spare, more than its demographic axes are
-    dropped.
+    that separate enough. If a face model has separation to spare, more than its demographic axes
+    are dropped.
     """
     demographic = count_demographic(ratios)
     affordable = [
@@ -99,8 +84,8 @@ def choose_axes(ratios: np.ndarray, budget: tuple[float, float]) -> tuple[int, i
     ]
     dropped = max(affordable, default=demographic)
     by_rank = separation(ratios[dropped:])
-    enough = by_rank >= min(budget[0] * by_rank.max(), budget[1])
-    return dropped, max(int(np.argmax(enough)) + 1, 2)
+    wanted = to_keep(by_rank, *(STRICT if strict else DEFAULT))
+    return dropped, lowest_rank(by_rank, wanted, patterns, dropped)
 
 
 def _most_dropped(ratios: np.ndarray) -> int:

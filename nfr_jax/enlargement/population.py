@@ -23,6 +23,7 @@ FORMAT = 1
 FORMAT_KEY = "population_format"
 SHIPPED = {"dlib": Path(__file__).with_name("dlib_population.npz")}
 
+PEOPLE_PER_AXIS, AMPLE_PEOPLE = 25, 5000  # a population needs the fewer of the two
 COMPARED_ROWS = 8192
 SPREAD_FACTOR = 4  # the factor by which a sample's variance may differ from the population's
 AGREEMENT = 0.11  # the least similarity of per-axis variances: 1 for the population, 0 if unrelated
@@ -107,7 +108,27 @@ def summarise(datasets: Sequence[Dataset]) -> Population:
         **statistics(datasets), extractor=max(data.extractor for data in datasets)
     )
     # Round as `save` does, so that a saved and reloaded population gives the same fit.
-    return _unpacked(_packed(population))
+    return check_ample(_unpacked(_packed(population)))
+
+
+def check_ample(population: Population) -> Population:
+    """Refuses a population with too few people, in all or in a class, to estimate covariances."""
+    axes, people = len(population.spreads), round(population.counts.sum())
+    if people < (needed := min(PEOPLE_PER_AXIS * axes, AMPLE_PEOPLE)):
+        raise InputError(
+            f"A population of about {people:,} people is too few to hide anything reliably. "
+            f"With these embeddings it needs at least {needed:,}, and more hide more."
+        )
+    for name in population.attributes:
+        tables = (
+            t for t, of in zip(population.tables, population.labellings, strict=True) if of == name
+        )
+        if (second := max(np.sort(population.counts @ table)[-2] for table in tables)) < axes:
+            raise InputError(
+                f"The population's {name!r} has nearly one class: the next has about "
+                f"{second:.0f} people. To hide it, two classes need {axes} or more each."
+            )
+    return population
 
 
 def as_population(value: Population | Dataset | PathLike) -> Population:

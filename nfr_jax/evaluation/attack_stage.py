@@ -75,7 +75,7 @@ def attack(
         return labels, rows[rows < evidence.known], rows[rows >= evidence.known]
 
     def prepare(view: View, name: str, attacker: Attacker) -> Mapping[str, Any]:
-        if tuned:
+        if tuned and attacker.name in tuned[name]:
             return tuned[name][attacker.name].hyperparameters
         labels, own, _ = labels_and_rows(name)
         return tune(seed, attacker, view, own, labels, data.subjects, settings)

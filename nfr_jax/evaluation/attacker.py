@@ -5,16 +5,18 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from nfr_jax.common import plugins
+from nfr_jax.common.batching import by_rows, padded
 from nfr_jax.common.errors import InputError, unknown
 from nfr_jax.common.parallel import spans
 from nfr_jax.data.people import photo_counts
 
 PACKAGE = "nfr_jax.evaluation.attackers"
-VIEWS = ("templates", "distances", "axes", "reconstruction", "scores", "unprotected")
 AXIS_VIEWS = ("axes", "reconstruction")  # their columns are principal axes
+VIEWS = ("templates", "distances", *AXIS_VIEWS, "scores", "unprotected", "patterns", "several")
 NARROW = 512  # most features in a narrow view; all views of principal axes are narrow
 
 
@@ -29,6 +31,7 @@ class Task:
         copies: (copies, n, features): `train`, then other references of the same faces.
         weights: (n,), lower for a person with many photos, since those are alike.
         seed: for the classifier.
+        signs: (M, features) in the view `patterns`. One of them has multiplied each test row.
     """
 
     train: np.ndarray
@@ -37,6 +40,7 @@ class Task:
     copies: np.ndarray
     weights: np.ndarray
     seed: int
+    signs: np.ndarray | None = None
     _kept: dict = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def once(self, function: Callable[["Task"], Any]) -> Any:
@@ -44,6 +48,17 @@ class Task:
         if function not in self._kept:
             self._kept[function] = function(self)
         return self._kept[function]
+
+    def summed(self, log_density: Callable[[np.ndarray], Any]) -> np.ndarray:
+        """`log_density` of each test row, as a sum of its densities under every sign pattern."""
+        if self.signs is None:
+            return np.asarray(log_density(padded(self.test)))[: len(self.test)]
+
+        def block(rows: np.ndarray) -> jax.Array:
+            tried = (rows[:, None] * self.signs).reshape(-1, rows.shape[1])
+            return _log_sum(log_density(tried), len(rows))
+
+        return by_rows(block, self.test)
 
     def whitened(self, whiten: float) -> "Task":
         """This task with each column scaled by about variance ** (-whiten / 2).
@@ -56,6 +71,11 @@ class Task:
         scale /= np.sqrt(variances @ scale**2)
         scaled = {name: getattr(self, name) * scale for name in ("train", "test", "copies")}
         return dataclasses.replace(self, **scaled)
+
+
+@jax.jit(static_argnums=1)
+def _log_sum(logs: jax.Array, groups: int) -> jax.Array:
+    return jax.nn.logsumexp(logs.reshape(groups, -1, logs.shape[-1]), axis=1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,6 +91,7 @@ class View:
 
     copies: np.ndarray
     pairwise: bool = False
+    signs: np.ndarray | None = None
 
     def task(
         self,
@@ -86,7 +107,9 @@ class View:
             own, unlabelled = (submatrix(self.copies[0], rows, train) for rows in (train, test))
             return Task(own, labels[train], unlabelled, own[None], weights, seed)
         copies = self.copies.take(train, axis=1)
-        return Task(copies[0], labels[train], self.copies[0, test], copies, weights, seed)
+        return Task(
+            copies[0], labels[train], self.copies[0, test], copies, weights, seed, self.signs
+        )
 
     def working_bytes(self, rows: int) -> int:
         """A generous estimate of the memory that an attacker needs to learn from `rows` rows."""

@@ -151,8 +151,8 @@ class InformedEvidence(Evidence):
     def rebuilt(self, count: int, first: int = 0) -> np.ndarray:
         """Rebuilds each stolen embedding from the mean of `count` references, from copy `first` on.
 
-        A shuffled reference is first put in its true order, since an attacker could try every
-        order.
+        A reference is first put in its true order, and freed of its true sign pattern, since an
+        attacker could try each.
         """
         if (count, first) not in self._faces_from:
             sources = (self._ordered, *self._inverted)

@@ -5,7 +5,7 @@ import numpy as np
 from nfr_jax.core.vectors import unit
 from nfr_jax.evaluation.evidence import COPIES, InformedEvidence
 from nfr_jax.evaluation.records import Inversion
-from nfr_jax.model.negative import why_not
+from nfr_jax.model.negative import patterns_of, why_not
 
 REFERENCES = (1, 2, 4, 8, 16)
 
@@ -22,7 +22,8 @@ def inversion(evidence: InformedEvidence) -> Inversion[float]:
         for count in REFERENCES
         if count <= COPIES
     }
-    return Inversion(cosines, {} if why_not(type(evidence.model), 1) else _certain(evidence))
+    unlike = why_not(evidence.model, equation=1) or patterns_of(evidence.model)
+    return Inversion(cosines, {} if unlike else _certain(evidence))
 
 
 def _certain(evidence: InformedEvidence) -> dict[str, float]:

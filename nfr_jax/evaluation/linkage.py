@@ -7,12 +7,13 @@ mated pair). Renewability asks whether a stolen reference is useless once a new 
 import jax
 import numpy as np
 
-from nfr_jax.common.batching import by_tiles
+from nfr_jax.common.batching import by_rows, by_tiles
 from nfr_jax.core.vectors import cosines, unit
 from nfr_jax.evaluation.evidence import InformedEvidence, as_vectors, inverted
 from nfr_jax.evaluation.records import Link
 from nfr_jax.evaluation.verification import pair_masks
 from nfr_jax.model.base import Model
+from nfr_jax.model.negative import patterns_of
 
 ANCHORS = (20, 200)  # people whom a linker knows to be in both galleries
 PLOTTED_BINS = np.linspace(-1, 1, 61)
@@ -52,8 +53,10 @@ def linkage(
     anchors = rng.permutation(np.unique(subjects[:known], return_index=True)[1])
 
     def link(first: np.ndarray, second: np.ndarray) -> Link:
-        scores = by_tiles(cosines, first - first.mean(0), second - second.mean(0)).ravel()
-        sides = scores[mated], scores[others]
+        return of_scores(by_tiles(cosines, first - first.mean(0), second - second.mean(0)))
+
+    def of_scores(scores: np.ndarray) -> Link:
+        sides = scores.ravel()[mated], scores.ravel()[others]
         mixed = rng.permutation(np.concatenate(sides))
         shuffled = mixed[: len(mated)], mixed[len(mated) :]
         shares = (np.histogram(side.clip(-1, 1), PLOTTED_BINS)[0] / len(side) for side in sides)
@@ -72,6 +75,10 @@ def linkage(
     secret, rebuilt = without_model(old.stored, new.stored), old.rebuilt(1)
     again = {"rebuilt": link(rebuilt, old.rebuilt(1, first=1))}
     one_model = without_model(old.stored, old.references(1)) | again
+    if patterns := patterns_of(old.model):  # one reference as a probe, under every pattern
+        decoded = (by_rows(patterns.decode, old.references(n)[known:], 256) for n in (0, 1))
+        shares = by_tiles(patterns.distances, *decoded) / patterns.rotations.shape[1]
+        one_model["every pattern"] = of_scores(1 - patterns.bins * (1 - shares))
     both_stolen = {"rebuilt": link(rebuilt, new.rebuilt(1))}
     if not jax.tree.leaves(old.model.params):  # nothing is fitted, so anybody can make this model
         secret |= both_stolen

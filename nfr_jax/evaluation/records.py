@@ -5,14 +5,13 @@ A generic record holds floats for one fold, or `PerFold` tuples for all folds of
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 PerFold = tuple[float, ...]
 
 
 @dataclasses.dataclass(frozen=True)
-class OperatingPoint(Generic[T]):
+class OperatingPoint[T]:
     """A threshold and its two error rates."""
 
     threshold: T
@@ -21,7 +20,7 @@ class OperatingPoint(Generic[T]):
 
 
 @dataclasses.dataclass(frozen=True)
-class GroupErrors(Generic[T]):
+class GroupErrors[T]:
     """Error rates among the people of one class. None where a fold has no such pairs."""
 
     eer: T
@@ -67,7 +66,7 @@ Attempts = Mapping[str, Mapping[str, Attempt]]  # by attribute, then by attacker
 
 
 @dataclasses.dataclass(frozen=True)
-class Inversion(Generic[T]):
+class Inversion[T]:
     """How much of a face can be rebuilt, by the number of references that the attacker has.
 
     Attributes:
@@ -102,6 +101,18 @@ class CountedRate:
     upper_bound: bool
     errors: int
     trials: int
+    interval: tuple[float, ...] = ()  # 95%, from the differences between people
+
+
+@dataclasses.dataclass(frozen=True)
+class SelfCheck:
+    """The FMR among real people and against a generated crowd, at one threshold."""
+
+    target: float
+    threshold: float
+    real: CountedRate
+    generated: CountedRate
+    passed: bool
 
 
 @dataclasses.dataclass(frozen=True)

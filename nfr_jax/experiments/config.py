@@ -123,6 +123,7 @@ def make_quick(config: ConfigDict) -> None:
     config.attack.update(trials=4, inner_folds=2, sample=500)
     config.options.nfr.epochs = 20
     config.options.nfr_learned.steps = config.options.pfrnet.steps = 200
+    config.options.kram.steps = 100
 
 
 def is_quick(argument: str) -> bool:

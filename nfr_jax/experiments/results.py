@@ -17,10 +17,11 @@ from nfr_jax.evaluation.records import (
     Link,
     OperatingPoint,
     PerFold,
+    SelfCheck,
     VerificationRates,
 )
 
-T = TypeVar("T")
+T = TypeVar("T")  # cattrs cannot follow a generic `type` statement
 Table = Mapping[str, Mapping[str, T]]  # by attribute, then by attacker or by class
 
 _CONVERTER = cattrs.Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
@@ -208,6 +209,10 @@ class SimulationResults(Results):
         pairs, histograms: by "genuine" and "impostor".
         eer, roc: by "measured" and "predicted". A point of `roc` is (FMR, FNMR).
             Nothing is predicted where equation 4 does not describe the method.
+        thresholds: where they come from: "model", "predicted" or "measured".
+        real_probes: whether the people searched for are real. The crowd never is.
+        self_check: for real probes, one for each FMR that they can measure.
+        groups: at the threshold for an FMR of 0.1%, by attribute and class.
     """
 
     model: Mapping[str, Any]
@@ -217,6 +222,10 @@ class SimulationResults(Results):
     roc: Mapping[str, tuple[tuple[float, float], ...]]
     verification: tuple[VerificationRates, ...]
     identification: tuple[IdentificationRates, ...]
+    thresholds: str = "predicted"
+    real_probes: bool = False
+    self_check: tuple[SelfCheck, ...] = ()
+    groups: Table[VerificationRates] = dataclasses.field(default_factory=dict)
 
     def lines(self) -> Iterator[dict[str, Any]]:
         """The main figures at each size of gallery. A rate with few errors is an upper bound."""
@@ -233,7 +242,7 @@ def as_json(record: Any) -> str:
     return json.dumps(_CONVERTER.unstructure(record), allow_nan=False)
 
 
-def from_json(text: str | bytes, kind: type[T]) -> T:
+def from_json[T](text: str | bytes, kind: type[T]) -> T:
     """The record that `as_json` was given."""
     return _CONVERTER.structure(json.loads(text), kind)
 

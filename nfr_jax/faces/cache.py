@@ -8,7 +8,7 @@ from nfr_jax.common.downloads import cache_folder
 from nfr_jax.common.errors import InputError
 from nfr_jax.faces.outcome import Outcome
 
-_VERSION = 2  # Raise it when decoding, detection or alignment changes.
+_VERSION = 3  # Raise it when decoding, detection, alignment or a quality check changes.
 GET = f"SELECT {', '.join(Outcome._fields)} FROM outcomes WHERE digest = ?"
 PUT = f"REPLACE INTO outcomes VALUES (?{', ?' * len(Outcome._fields)})"
 

@@ -2,9 +2,9 @@
 
 import bz2
 import io
+import re
 
 import numpy as np
-import pi_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nfr_jax.common.errors import brief
@@ -12,9 +12,9 @@ from nfr_jax.faces.outcome import UnusableImage
 
 _MAX_UNPACKED = 2**28
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF", "HEIF")
+_HEIF_BRAND = re.compile(b"he[iv][cxms]|m[is]f1")
 
 Image.init()
-pi_heif.register_heif_opener()
 
 
 class Photo:
@@ -47,6 +47,8 @@ class Photo:
             else:
                 image, shrunk = ImageOps.exif_transpose(self._source), False
             image = _as_rgb(image)
+        except UnusableImage:
+            raise
         except UnidentifiedImageError:
             raise UnusableImage("is not an image in a known format, such as JPEG or PNG") from None
         except Exception as error:  # Decoders raise many unrelated types on damaged files.
@@ -62,11 +64,21 @@ def _open(content: bytes, side: int) -> tuple[Image.Image, bool]:
     """The image, and whether it was shrunk: JPEG can skip detail that `side` does not need."""
     if content.startswith(b"BZh"):
         content = bz2.BZ2File(io.BytesIO(content)).read(_MAX_UNPACKED)
+    if content[4:8] == b"ftyp" and b"avi" not in content[8:64] and _HEIF_BRAND.match(content, 8):
+        _allow_heif()
     image = Image.open(io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN])
     size, scale = image.size, min(1, side / max(image.size))
     if image.format != "HEIF":  # Its draft is a thumbnail, which may predate an edit.
         image.draft(None, (int(image.width * scale) or 1, int(image.height * scale) or 1))
     return image, image.size != size
+
+
+def _allow_heif() -> None:
+    try:
+        import pillow_heif  # an extra of its own, since its wheels bundle GPL code
+    except ImportError:
+        raise UnusableImage("is HEIC, which needs an extra: pip install '.[heic]'") from None
+    pillow_heif.register_heif_opener()
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

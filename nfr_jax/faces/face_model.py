@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image
@@ -13,7 +13,7 @@ from nfr_jax.common.limits import MAX_PHOTO
 from nfr_jax.common.settings import set_key
 from nfr_jax.faces.settings import extractor_config, resolve
 
-PhotoLike = PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray
+PhotoLike = PathLike | IO[bytes] | bytes | bytearray | memoryview | Image.Image | np.ndarray
 
 
 class FaceModel:
@@ -49,7 +49,7 @@ class FaceModel:
         self._pipelines = {os.getpid(): Pipeline(self._extractor)}
 
     def embed(self, photo: PhotoLike) -> np.ndarray:
-        """The (d,) embedding of a path, a file's bytes, a Pillow image or an RGB array.
+        """The (d,) embedding of a path, a file object, its bytes, a Pillow image or an RGB array.
 
         Raises:
             InputError: its `code` is no_face, several_faces, poor_quality or unreadable.
@@ -66,7 +66,15 @@ class FaceModel:
 
 def _source(photo: PhotoLike) -> bytes | Image.Image:
     if isinstance(photo, str | os.PathLike):
+        if len(name := str(photo)) > 4096 or name.startswith("data:"):
+            cause = f"{name[:30]!r}... is no path. If it is a photo, decode it to bytes first."
+            raise InputError(cause, "unreadable")
         return _read(Path(photo).expanduser())
+    if hasattr(photo, "read"):
+        photo = photo.read(MAX_PHOTO + 1)
+        if not isinstance(photo, bytes) or len(photo) > MAX_PHOTO:
+            cause = f"A photo's file must be binary, and at most {MAX_PHOTO >> 20} MiB."
+            raise InputError(cause, "unreadable")
     if isinstance(photo, bytes | bytearray | memoryview):
         return bytes(photo)
     if isinstance(photo, Image.Image):

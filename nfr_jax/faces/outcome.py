@@ -12,7 +12,7 @@ class UnusableImage(Exception):
 
 
 class Outcome(NamedTuple):
-    """An embedding as little-endian float32, or the fault that prevented one."""
+    """An embedding as little-endian float32, or a fault. A photo of poor quality has both."""
 
     embedding: bytes = b""
     fault: str = ""
@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
     code: str = ""  # with a fault: no_face, several_faces, poor_quality or unreadable
 
     def reason(self, centred: bool) -> str:
-        """Why the image is left out, or "". With `centred`, only a central face counts."""
-        if centred and not self.fault and not self.central:
-            return "shows no face at its centre, only one elsewhere"
-        return self.fault
+        """Why the image gives no row, or "". With `centred`, only a central face counts."""
+        if not self.embedding:
+            return self.fault
+        return "shows no face at its centre, only one elsewhere" * (centred and not self.central)

@@ -10,7 +10,7 @@ from nfr_jax.faces.align import dlib_chip
 from nfr_jax.faces.decode import Photo
 from nfr_jax.faces.detector import LOCK, Detector, Face
 from nfr_jax.faces.outcome import Outcome, UnusableImage
-from nfr_jax.faces.quality import check_quality
+from nfr_jax.faces.quality import fault_of
 from nfr_jax.faces.search import find_face
 from nfr_jax.faces.settings import Extractor
 
@@ -22,19 +22,19 @@ class Pipeline:
         self.detector = _detector(extractor)
         self.network = _network(extractor)
 
-    def __call__(self, image: bytes | Image.Image, quality: bool) -> Outcome:
-        """The image's outcome. With `quality`, a photo too poor to tell people apart fails."""
+    def __call__(self, image: bytes | Image.Image, quality: bool, closer: bool = True) -> Outcome:
+        """The image's outcome. With `quality`, it says if the photo is too poor to recognise."""
         try:
-            face, central, bystanders = find_face(Photo(image), self.detector, thorough=quality)
-            if quality:
-                check_quality(face, self.detector.fair)
+            found = find_face(Photo(image), self.detector, quality, quality and closer)
         except UnusableImage as error:
             return Outcome(fault=str(error), code=error.code)
+        face, central, bystanders = found
+        poor = fault_of(face, self.detector.fair) if quality else ""
         embedding = self.network(face).astype("<f4")
         if not np.isfinite(embedding).all() or not embedding.any():
             fault = "gives an embedding that is NaN, infinite or all zeros"
             return Outcome(fault=fault, code="unreadable")
-        return Outcome(embedding.tobytes(), central=central, bystanders=bystanders)
+        return Outcome(embedding.tobytes(), poor, central, bystanders, poor and "poor_quality")
 
 
 # Cached, because a worker process is sent its extractor again with every batch.

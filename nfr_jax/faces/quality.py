@@ -8,20 +8,21 @@ import numpy as np
 from PIL import Image
 
 from nfr_jax.faces.align import FRAME, arcface_chip, frame_pixels
+from nfr_jax.faces.covering import coverings
 from nfr_jax.faces.detector import Face
-from nfr_jax.faces.outcome import UnusableImage
 
 _INNER = np.s_[38:100, 28:84]  # of ArcFace's frame: from the brows to below the mouth
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 _GRAIN_IN_CURVATURE = 0.09  # how much pixel noise of size 1 adds to the fine curvature
 
 
-def check_quality(face: Face, least_score: float) -> None:
-    """Raises `UnusableImage` with the first fault that the inner face has, in greyscale.
+def fault_of(face: Face, least_score: float) -> str:
+    """The first fault that the inner face has, as in "shows a face that is too small", or "".
 
     Brightness only chooses the wording. It never causes a rejection, so that dark skin passes.
     """
-    grey = np.asarray(Image.fromarray(arcface_chip(face, FRAME)).convert("L"), np.float32)
+    chip = arcface_chip(face, FRAME)
+    grey = np.asarray(Image.fromarray(chip).convert("L"), np.float32)
     fine, coarse = _smoothed(grey, 1), _smoothed(grey, 3)
     contrast, burnt = np.sqrt(_power(fine - coarse)), grey >= 250
     flat = (grey == np.roll(grey, -1, 0)) & (grey == np.roll(grey, -1, 1)) & ~burnt
@@ -33,6 +34,7 @@ def check_quality(face: Face, least_score: float) -> None:
     # Motion blur also flattens the coarse curvature along its direction, so divide by the geometric
     # mean of that direction's value and the average of all directions.
     sharpness = (near - (_GRAIN_IN_CURVATURE * grain) ** 2) / np.sqrt(far * far.mean())
+    mask, sunglasses = coverings(chip, grey, _smoothed)
     checks = (
         (frame_pixels(face) < 40, "is too small"),
         (_share(burnt) > 0.3, "is overexposed"),
@@ -40,16 +42,16 @@ def check_quality(face: Face, least_score: float) -> None:
         (_typical(grey - fine) / contrast > 0.42, "is too noisy"),
         (_share(flat) > 0.07, "is too blocky, from compression or enlargement"),
         (sharpness.min() < 2.25**2, "is too blurred"),
+        (mask, "is covered by a mask, or by something else over its nose and mouth"),
+        (sunglasses, "has its eyes hidden, as by sunglasses"),
         (face.score < least_score, "is too unclear for the detector"),
     )
-    for failed, fault in checks:
-        if failed:
-            raise UnusableImage(f"shows a face that {fault}", "poor_quality")
+    return next((f"shows a face that {fault}" for failed, fault in checks if failed), "")
 
 
-def _smoothed(image: np.ndarray, sigma: int) -> np.ndarray:
+def _smoothed(image: np.ndarray, sigma: float) -> np.ndarray:
     """A Gaussian blur, inexact near the edges. Importing SciPy's would take longer."""
-    kernel = np.exp(-0.5 * (np.arange(-3 * sigma, 3 * sigma + 1) / sigma) ** 2)
+    kernel = np.exp(-0.5 * (np.arange(-(reach := round(3 * sigma)), reach + 1) / sigma) ** 2)
     for _ in range(2):
         image = np.convolve(image.ravel(), kernel / kernel.sum(), "same").reshape(image.shape).T
     return image

@@ -31,14 +31,16 @@ class Sighting(NamedTuple):
     side: float  # the size of the rescaled image in which they were found
 
 
-def find_face(photo: Photo, detector: Detector, thorough: bool = False) -> tuple[Face, bool, int]:
+def find_face(
+    photo: Photo, detector: Detector, thorough: bool = False, closer: bool = False
+) -> tuple[Face, bool, int]:
     """The main face, whether it contains the photo's centre, and the number of other faces.
 
-    With `thorough`, other faces are also sought at the next higher magnification, and the other
-    orientations are tried even if the face's score is slightly above `detector.sure`.
+    With `thorough`, the other orientations are tried even if the face's score is slightly above
+    `detector.sure`. With `closer`, other faces are also sought at the next higher magnification.
     """
     view = functools.cache(functools.partial(detector.shrink, photo))
-    search = _Search(detector, thorough)
+    search = _Search(detector, closer)
     best = search(view, math.inf)
     if not best or best.face.score < detector.sure + _CAUTION * thorough:
         limit = max(_TURNED_SIDE, best.side if best else 0)
@@ -75,7 +77,7 @@ def choose(boxes: list[Box], centre: complex) -> Box:
 @dataclasses.dataclass(frozen=True)
 class _Search:
     detector: Detector
-    thorough: bool
+    closer: bool
 
     def __call__(self, view: View, limit: float) -> Sighting | None:
         """Looks for an ordinary face, a tight crop, then a small face, up to `limit` pixels."""
@@ -119,7 +121,7 @@ class _Search:
             return None
         main, count = max(boxes, key=lambda box: (box.holds(centre), box.width)), len(boxes)
         unsure = main.score < self.detector.sure
-        if (unsure or self.thorough) and (closer := next(remaining, 0)):
+        if (unsure or self.closer) and (closer := next(remaining, 0)):
             found = self.detector.scan(image, closer)
             count = max(count, len(found))
             if unsure:  # The score may be low only because the face was small.

@@ -78,7 +78,7 @@ def resolve(config: ConfigDict, made_by: str = "") -> Extractor:
     if config.preset and not is_onnx:
         raise InputError("extractor.preset is for ONNX models: name one in extractor.weights.")
     yunet = _uses_yunet(config.detector, made_by, is_onnx)
-    _require("pi_heif", *["dlib"] * (not yunet), *["onnx", "onnxruntime"] * (yunet or is_onnx))
+    _require(*["dlib"] * (not yunet), *["onnx", "onnxruntime"] * (yunet or is_onnx))
     beside = str(weights.parent if weights.is_file() else weights) if config.weights else ""
     if is_onnx:
         variants = _onnx_variants(config, weights)

@@ -12,9 +12,8 @@ from nfr_jax.data.people import MIN_REPEATED, repeated, sample_rows
 from nfr_jax.evaluation import splits
 from nfr_jax.gallery import thresholds
 from nfr_jax.gallery.enrolment import People
-from nfr_jax.matching.index import PackedIndex
 from nfr_jax.model.fitting import choose, fit_dataset
-from nfr_jax.model.negative import NegativeModel, require
+from nfr_jax.model.negative import NegativeModel, packed_index, require
 from nfr_jax.model.registry import MethodLike
 
 MIN_PEOPLE = 40
@@ -38,6 +37,7 @@ def fit_calibrated(
     fitted on everybody, and the thresholds come from cross-validation (`calibrate_in_turns`).
     """
     thresholds.check_fmr(fmr)
+    data = data.without_poor_photos()  # which a gallery would never see
     if not data.has_identities:
         raise InputError("Thresholds need to know who is who, and this data has no identities.")
     if (people := len(np.unique(data.subjects))) < MIN_PEOPLE:
@@ -55,7 +55,13 @@ def fit_calibrated(
         model = fit(data.take(~held))
         calibration = calibrate(model, _sample(rng, data.take(held)))
     else:
-        model, calibration = fit(data), calibrate_in_turns(rng, fit, data)
+        model = fit(data)
+        # Impostor scores depend on options such as the rank, so all fits take the model's choice.
+        options = dict(model.options) | {n: v for n, v in options.items() if v is not None}
+        # A temporary model needs only its impostor scores, which a short training settles.
+        for name, most in getattr(model, "calibration_limits", {}).items():
+            options |= {name: min(options[name], most)} if name in options else {}
+        calibration = calibrate_in_turns(rng, fit, data)
     return dataclasses.replace(model, calibration=calibration | {"fmr": fmr})
 
 
@@ -69,7 +75,7 @@ def calibrate(model: NegativeModel, held_back: Dataset) -> dict[str, Any]:
     batches = list(People.of(held_back.subjects).templates(model, held_back.embeddings))
     subjects, references = (np.concatenate(parts) for parts in zip(*batches, strict=True))
     probes = model.probe(held_back.embeddings)
-    index = PackedIndex.of(model.layout, references)
+    index = packed_index(model, model.layout.pack(references))
     counts = index.histograms(probes, held_back.subjects, subjects)
     people = len(subjects)
     return {"people": people, "pairs": people * (people - 1) // 2, "impostor": counts[1].tolist()}

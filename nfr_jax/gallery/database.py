@@ -10,17 +10,16 @@ import contextlib
 import itertools
 import os
 import sqlite3
-import urllib.parse
+import threading
 import uuid
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 
-from nfr_jax.common.atomic import GALLERY_MARK
 from nfr_jax.common.errors import InputError, brief
 from nfr_jax.common.parallel import spans
+from nfr_jax.common.sqlite_files import APPLICATION_ID, connect
 
 FORMAT_VERSION = 2
-APPLICATION_ID = int.from_bytes(GALLERY_MARK)
 WAIT_SECONDS = 300  # how long to wait for another writer
 PAGE_BYTES = 16384
 INSERTED_ROWS = 1024
@@ -40,6 +39,8 @@ SETTINGS = (
     "cell_size_check = ON",
 )
 DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT", "SQLITE_MISMATCH")
+# Making the file opens and closes it, which would release the lock of a thread that was quicker.
+_CREATING = threading.Lock()
 
 
 class Damage(sqlite3.DatabaseError):
@@ -53,10 +54,9 @@ def exists(path: Path) -> bool:
 
 def create(path: Path, model: str) -> None:
     """Creates an empty gallery with the header `model`, unless `path` already holds a database."""
-    if not exists(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileExistsError):
-            path.touch(0o600, exist_ok=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _CREATING, contextlib.suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
     with _connection(path) as db:  # SQLite itself deletes the journal of an empty file
         if db.execute("PRAGMA page_count").fetchone()[0]:
             return
@@ -108,26 +108,6 @@ def insert(db: sqlite3.Connection, table: str, slots: Sequence[int], values: Seq
         db.execute(f"INSERT OR FAIL INTO {table} VALUES {marks}", list(cells))
 
 
-def uri(path: PurePath) -> str:
-    """The SQLite URI of an absolute path.
-
-    `Path.as_uri` gives `file://server/share` for a network path, which SQLite refuses.
-    """
-    text = urllib.parse.quote(os.fsencode(path.as_posix()), safe="/:")
-    return f"file://{text}" if text.startswith("/") else f"file:///{text}"
-
-
-def _open(path: Path, mode: str, wait: float = 0) -> contextlib.closing[sqlite3.Connection]:
-    """A connection that rolls back any open transaction when it is closed.
-
-    Open a gallery only through SQLite: closing any other handle to it releases SQLite's locks.
-    """
-    address = f"{uri(path.absolute())}?{mode}"
-    return contextlib.closing(
-        sqlite3.connect(address, timeout=wait, isolation_level=None, uri=True)
-    )
-
-
 @contextlib.contextmanager
 def _connection(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
@@ -136,7 +116,7 @@ def _connection(path: Path) -> Iterator[sqlite3.Connection]:
         )
     try:
         _check_journal(path)
-        with _open(path, "mode=rw", WAIT_SECONDS) as db:
+        with connect(path, "mode=rw", WAIT_SECONDS) as db:
             for setting in SETTINGS:
                 db.execute(f"PRAGMA {setting}")
             yield db
@@ -184,7 +164,7 @@ def _check_journal(path: Path) -> None:
     with contextlib.suppress(OSError, sqlite3.Error, UnicodeDecodeError), name.open("rb") as file:
         if not _would_be_replayed(path):
             return
-        with _open(path, "mode=ro&immutable=1") as db:
+        with connect(path, "mode=ro&immutable=1") as db:
             start, mark = file.read(1 << 18), revision(db)
         ours = mark.encode() in start or mark.endswith(f":{start[12:16].hex()}")
         if not ours and os.path.samestat(os.fstat(file.fileno()), name.stat()):  # still there
@@ -196,7 +176,7 @@ def _check_journal(path: Path) -> None:
 
 
 def _would_be_replayed(path: Path) -> bool:
-    with _open(path, "mode=ro") as db:
+    with connect(path, "mode=ro") as db:
         try:
             version(db)
         except sqlite3.OperationalError as error:

@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from nfr_jax.common.errors import InputError
 from nfr_jax.common.parallel import spans
 from nfr_jax.core.vectors import unit
+from nfr_jax.data.dataset import as_subjects
 from nfr_jax.model.negative import NegativeModel
 
+MAX_SUBJECT_LENGTH = 1024
 BATCH = 3072  # people per batch; keeps templates under 32 MB, above which memory is not reused
 
 
@@ -34,6 +38,17 @@ class People:
         ordered = subjects[rows]
         starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
         return cls(ordered[starts], np.diff(starts, append=len(rows)), rows)
+
+    @classmethod
+    def named(cls, subjects: ArrayLike, count: int) -> Self:
+        """`of`, for a caller's names of `count` rows. Those that cannot be stored are refused."""
+        names = as_subjects(subjects, count)
+        if np.strings.str_len(names).max() > MAX_SUBJECT_LENGTH:
+            raise InputError(f"A subject has at most {MAX_SUBJECT_LENGTH} characters.")
+        codes = np.ascontiguousarray(names).view(np.uint32)
+        if codes.max() >= 0xD800 and np.any(codes >> 11 == 0xD800 >> 11):  # surrogates
+            raise InputError("A subject's name has bytes that are not UTF-8. Rename it.")
+        return cls.of(names)
 
     @property
     def starts(self) -> np.ndarray:

@@ -51,6 +51,8 @@ class Roster:
         An exact match is preferred, so that two stored spellings of one name can both be found.
         """
         if len(names) <= FEW:
+            # Bytes on a command line that are not UTF-8 arrive as surrogates, which SQLite refuses.
+            names = [name for name in names if name.encode(errors="ignore").decode() == name]
             found = {name: (name, slot) for name in names if (slot := self._indexed(name))}
             missing = [name for name in names if name not in found]
             if not missing:

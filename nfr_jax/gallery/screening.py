@@ -16,7 +16,7 @@ from nfr_jax.gallery import thresholds
 from nfr_jax.model import profile
 from nfr_jax.model.negative import NegativeModel, why_not
 
-OTHERS = 16  # how many enrolled people each face is compared with
+OTHERS = 16  # how many enrolled people the newcomers are compared with
 MIN_ALIKE = 3  # how many people must look alike for a refusal, since two may be twins
 # Two people are "alike" if their positive templates have a chance-corrected agreement of
 # ALIKE_AGREEMENT / k, which is a correlation of about 0.65. Pairs of babies often pass a threshold
@@ -56,7 +56,7 @@ class Screen:
         """Builds the checks from the model's profile, or else from its equaliser's arrays."""
         bins = model.layout.bins
         alike = max(1 - (1 - ALIKE_AGREEMENT / bins) / bins, _threshold(model, ALIKE_FMR))
-        if why_not(type(model), equation=4):  # which turned that agreement into a score
+        if why_not(model, equation=4):  # which turned that agreement into a score
             alike = _threshold(model, OTHER_NEGATION_FMR)
         if model.extras.profile:
             filled = np.sum(np.sum(model.extras.profile["axes"] ** 2, axis=0) > 0.5)
@@ -69,14 +69,11 @@ class Screen:
         span, scales, _ = np.linalg.svd(axes, full_matrices=False)
         variances, mean = scales**-2.0, arrays["mean"]
         total, held_back = 1 - mean @ mean, model.calibration.get("people", 0)
-        # Sampling error inflates the sum of squared variances by about this much.
-        chance = 1 / (10 * held_back) if held_back else 0
         stand_in = {
             "mean": mean,
             "axes": axes[:, :0],
             "floor": total,
             "limit": np.float32(OLD_LIMIT),
-            "spread": np.sqrt(max(np.sum((variances / total) ** 2) - chance, 0)),
         }
         whole = held_back >= OLD_HELD_BACK and variances.sum() > 0.9 * total
         return cls(stand_in, len(scales), span if whole else None, alike)
@@ -109,8 +106,8 @@ class Screen:
                 raise _refusal(f"These people vary in {filled} directions, not {self.filled}")
 
     def check_probes(self, scores: np.ndarray) -> None:
-        """Refuses a probe that is alike with most people, given (probes, people) scores."""
-        if self._alike_with_most(scores, MIN_ALIKE).any():
+        """Refuses probes if most are alike with most people, given (probes, people) scores."""
+        if self._alike_with_most(scores, MIN_ALIKE).mean() > 0.5:
             raise _refusal("This face matches most people in the gallery")
 
     def check_newcomers(self, scores: np.ndarray) -> None:

@@ -12,10 +12,13 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from nfr_jax.common.errors import InputError
+
 if TYPE_CHECKING:
     from nfr_jax.model.base import Model
 
 NONCE_BYTES, TAG_BYTES, CHECKSUM_BYTES = 12, 16, 4
+RECORD_FORMAT = 1
 
 
 class Seal:
@@ -51,7 +54,7 @@ class Seal:
 
 
 class Checksum:
-    """Reads the records of gallery format 1, which are unencrypted and end in a CRC-32."""
+    """For `rotate`: reads the records of gallery format 1, which are clear and end in a CRC-32."""
 
     overhead = CHECKSUM_BYTES
 
@@ -98,6 +101,41 @@ class ModelKey:
             return Checksum() if self.fingerprint and check == self.fingerprint else None
         seal = Seal(self.secret, salt)
         return seal if seal.check == check else None
+
+
+class RecordSeal:
+    """Seals a `Verifier`'s records. Each starts with its format, and four bytes naming its key."""
+
+    def __init__(self, key: ModelKey) -> None:
+        self._seal = Seal(key.secret, "records")  # no gallery has this salt
+        self._start = bytes([RECORD_FORMAT]) + bytes.fromhex(self._seal.check[:8])
+
+    def made(self, record: bytes) -> bool:
+        """Whether `record` claims to have this key."""
+        return as_bytes(record).startswith(self._start)
+
+    def close(self, subject: str, template: bytes) -> bytes:
+        """The record of a packed template."""
+        return self._start + self._seal.close([subject], [template])[0]
+
+    def open(self, subject: str, record: bytes) -> bytes:
+        """The packed template in a record of `subject`."""
+        record, start = as_bytes(record), len(self._start)
+        if self.made(record) and (template := self._seal.open(subject, record[start:])):
+            return template
+        whose = f"The record of {subject[:80]!r}"
+        if self.made(record) or len(record) <= start + Seal.overhead or not record[0]:
+            raise InputError(f"{whose} is damaged, or is somebody else's.", "damaged")
+        if record[0] > RECORD_FORMAT:
+            raise InputError(f"{whose} is damaged, or from a newer release.", "newer_format")
+        raise InputError(f"{whose} is of another model, or from before a rotation.", "wrong_model")
+
+
+def as_bytes(record: object) -> bytes:
+    """A record in any form that a database driver returns."""
+    if not isinstance(record, bytes | bytearray | memoryview):
+        raise InputError(f"A record is the bytes that enroll gave, not a {type(record).__name__}.")
+    return bytes(record)
 
 
 def next_secret(key: ModelKey) -> str:

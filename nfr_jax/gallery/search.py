@@ -9,15 +9,16 @@ import numpy as np
 
 from nfr_jax.gallery.store import SCANNED_PEOPLE, Store
 from nfr_jax.matching.index import PackedIndex, best_first
-from nfr_jax.matching.packing import Layout
+from nfr_jax.model.negative import NegativeModel, packed_index
 
 BLOCK_BYTES = 1 << 24
 
 Block = tuple[list[str], PackedIndex]  # some people's names, and their templates
 
 
-def read_blocks(store: Store, layout: Layout, whole: bool) -> Iterator[Block]:
+def read_blocks(store: Store, model: NegativeModel, whole: bool) -> Iterator[Block]:
     """Everybody in the file. Unless they are read `whole`, each block overwrites the last."""
+    layout = model.layout
     with store.scan() as (count, batches):
         size = count if whole else BLOCK_BYTES // math.prod(layout.shape)
         size = size // SCANNED_PEOPLE + 1  # in batches
@@ -28,7 +29,7 @@ def read_blocks(store: Store, layout: Layout, whole: bool) -> Iterator[Block]:
                 joined = b"".join(templates)
                 room[start : (start := start + len(joined))] = joined
                 subjects += names
-            yield subjects, PackedIndex(layout, packed[: len(subjects)])
+            yield subjects, packed_index(model, packed[: len(subjects)])
         next(batches, None)  # the scan ends with a check of the file
 
 

@@ -78,11 +78,28 @@ class Store:
             query = "SELECT (SELECT template FROM templates WHERE slot = ?)"
             return name, file.templates([name], file.db.execute(query, (slot,)).fetchone())[0]
 
-    def latest(self, count: int) -> list[bytes]:
-        """The templates in the last `count` used slots, except any that fail to decrypt."""
+    def sample(self, count: int) -> dict[str, bytes]:
+        """Up to `count` people's templates: the latest, and others from all over the file.
+
+        Those that fail to decrypt are left out, so that one damaged record locks out one person.
+        """
         with self._transaction() as file:
-            rows = file.db.execute(f"{RECORDS} ORDER BY slot DESC LIMIT ?", (count,))
-            return list(filter(None, itertools.starmap(file.seal.open, rows)))
+            (last,) = file.db.execute("SELECT coalesce(max(slot), 0) FROM people").fetchone()
+            spread = range(last, 0, -max(2 * last // count, 1))[: count // 2]
+            query = f"{RECORDS} WHERE slot IN ({', '.join(map(str, spread))})"
+            others = dict(file.db.execute(query))
+            records: dict[str, bytes] = {}
+            for subject, record in file.db.execute(f"{RECORDS} ORDER BY slot DESC LIMIT {count}"):
+                if len(records) + len(others) == count:
+                    break
+                records[subject] = others.pop(subject, record)
+            opened = {name: file.seal.open(name, one) for name, one in (records | others).items()}
+            return {name: template for name, template in opened.items() if template}
+
+    def check_key(self) -> None:
+        """Raises unless `rekey` could open the file."""
+        with self._transaction(rotating=True):
+            pass
 
     def revision(self) -> str:
         """A string that changes with every write."""
@@ -168,8 +185,8 @@ class Store:
 
     def rekey(self, key: "ModelKey") -> None:
         """Re-encrypts every template, so that only `key` opens the file."""
-        with self._transaction(write=True, key=key):
-            pass
+        with self._transaction(write=True, rotating=True) as file:
+            _reseal(file, key.new_seal())
 
     def backup(self, output: Path) -> int:
         """Writes a consistent copy of the gallery, and returns the number of people in it."""
@@ -187,15 +204,20 @@ class Store:
                 raise InputError(message, error.code) from None
 
     @contextlib.contextmanager
-    def _transaction(self, write: bool = False, key: "ModelKey | None" = None) -> Iterator[_Open]:
+    def _transaction(self, write: bool = False, rotating: bool = False) -> Iterator[_Open]:
         """Opens a transaction, and checks that `self.key`, if any, opens the gallery.
 
-        If `key` is given, the file is first re-encrypted under it. Otherwise, a write to a format 1
-        file first encrypts it under `self.key`.
+        Anybody could have written a file of format 1, so a key opens one only for `rotating`.
         """
         with database.transaction(self.path, write) as db:
             version = database.version(db)
             salt, check, plain = _read_header(db, version)
+            if self.key and version == 1 and not rotating:
+                raise InputError(
+                    f"{self.path} is not sealed, so anybody could have written it. If it is your "
+                    "own from release 0.1.0, seal it with `nfr rotate`.",
+                    "unsealed",
+                )
             seal = self.key and self.key.reader(version, salt, check)
             if self.key and not seal:
                 raise InputError(
@@ -203,15 +225,10 @@ class Store:
                     "since a rotation.",
                     "wrong_model",
                 )
-            file = _Open(db, Roster(db, plain), seal, plain)
-            if key := key or (self.key if write and version == 1 else None):
-                file = _resealed(file, key.new_seal())
-            yield file
+            yield _Open(db, Roster(db, plain), seal, plain)
 
     def _find(self, file: _Open, subject: str) -> tuple[str, int]:
-        # Bytes on a command line that are not UTF-8 arrive as surrogates, which SQLite refuses.
-        storable = subject.encode(errors="ignore").decode() == subject
-        if not storable or not (found := file.roster.find([subject])):
+        if not (found := file.roster.find([subject])):
             raise InputError(f"{subject!r} is not enrolled in {self.path}.", "not_enrolled")
         return found[subject]
 
@@ -231,7 +248,7 @@ def _read_header(db: sqlite3.Connection, version: int) -> tuple[str, str, bool]:
         raise Damage("its header cannot be read") from None
 
 
-def _resealed(file: _Open, seal: "Seal") -> _Open:
+def _reseal(file: _Open, seal: "Seal") -> None:
     """Re-encrypts all records with `seal`, moving them to a new table.
 
     Old rows are deleted batch by batch, so that SQLite zeroes their pages and reuses them.
@@ -257,4 +274,3 @@ def _resealed(file: _Open, seal: "Seal") -> _Open:
     plain = not file.roster.odd_spellings
     db.execute("UPDATE gallery SET model = ?", (_header(seal, plain),))
     db.execute(f"PRAGMA user_version = {database.FORMAT_VERSION}")
-    return _Open(db, Roster(db, plain), seal, plain)

@@ -15,22 +15,26 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
 from nfr_jax.common.batching import padded, padded_count
+from nfr_jax.common.devices import COMPILER
 from nfr_jax.common.parallel import spans
 from nfr_jax.core.templates import share_of
-from nfr_jax.matching import product
+from nfr_jax.matching import histogram, product
 from nfr_jax.matching.packing import Layout
 
-PROBE_BLOCK = 8192
-TILE_COLUMNS = 1 << 27  # int8 entries of one-hot references per device
+PROBE_BLOCK = 4096
+FEW_PROBES = 8  # up to this many, XOR and popcount beat unpacking the references for a product
+TILE_COLUMNS = 1 << 29  # int8 entries of one-hot references per device
 MAX_TILE = 1 << 16  # references per device
-LANES = 256  # copies of the histogram, so that atomic adds seldom collide
+GROUP = 128  # references that a search passes over at once, if their best is not good enough
 PADDING = -1  # the subject number of a padded row
 
 
-def _distances(layout: Layout, widened: Any, packed: jax.Array) -> jax.Array:
-    bits = jnp.unpackbits(packed, axis=-1, count=layout.length, bitorder="little")
-    symbols = functools.reduce(jnp.add, (bits[:, n] << n for n in range(layout.shape[0])))
-    return product.differing(widened, symbols)
+def distances(layout: Layout, probes: jax.Array, packed: jax.Array) -> jax.Array:
+    """(n, m) int32: NHD × L between packed probes and packed references."""
+    if len(probes) > FEW_PROBES:
+        return product.differing(layout.unpack(probes), layout.unpack(packed), layout.bins)
+    planes = jnp.unstack(probes.view(jnp.uint32)[:, None] ^ packed.view(jnp.uint32), axis=2)
+    return jax.lax.population_count(functools.reduce(jnp.bitwise_or, planes)).sum(-1, jnp.int32)
 
 
 def _all(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
@@ -40,35 +44,42 @@ def _all(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) ->
 def _best(
     top: int, layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array
 ) -> jax.Array:
-    """Each probe's `top` (distance, position) pairs. `stored` holds the references' positions."""
-    real = jnp.where(stored == PADDING, -1, found).astype(jnp.float32)
-    values, columns = jax.lax.top_k(real, min(top, len(stored)))
-    return jnp.stack([values.astype(jnp.int32), stored[columns]], axis=-1)
+    """Each probe's `top` (distance, position) pairs. `stored` holds the references' positions.
+
+    They lie in the `top` groups with the highest maxima, so only those groups are sorted.
+    """
+    size = min(GROUP, len(stored))
+    groups, places = found.reshape(len(found), -1, size), stored.reshape(-1, size)
+    maxima = groups.max(-1, where=places != PADDING, initial=-1).astype(jnp.float32)
+    chosen = jax.lax.top_k(maxima, min(top, len(places)))[1].sort()  # the first wins a tie
+    values = jnp.take_along_axis(groups, chosen[..., None], 1).reshape(len(found), -1)
+    places = places[chosen].reshape(values.shape)
+    values = jnp.where(places == PADDING, -1, values)
+    columns = jax.lax.top_k(values.astype(jnp.float32), min(top, values.shape[1]))[1]
+    return jnp.stack([jnp.take_along_axis(side, columns, 1) for side in (values, places)], -1)
 
 
-def count(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
+def _counts(layout: Layout, found: jax.Array, own: jax.Array, stored: jax.Array) -> jax.Array:
     """(2, 1, L + 1) histograms of the distances in `found`, for genuine and impostor pairs.
 
     `own` and `stored` are the subject numbers of the probes and of the references.
     """
     size = layout.length + 1
-    real = (own[:, None] != PADDING) & (stored != PADDING)
-    cells = jnp.where(real, found + size * (own[:, None] != stored), 2 * size)
-    lanes = jnp.arange(len(stored)) % LANES
-    counts = jnp.zeros((LANES, 2 * size), jnp.int32).at[lanes, cells].add(1, mode="drop")
-    return counts.sum(0).reshape(2, 1, size)
+    cells = jnp.where(stored == PADDING, 2 * size, found + size * (own[:, None] != stored))
+    counts = histogram.by_row(cells, 2 * size).sum(0, where=own[:, None] != PADDING)
+    return counts.reshape(2, 1, size)
 
 
 @functools.cache
 def _kernel(mesh: Mesh, layout: Layout, reduce: Callable, *settings: int) -> Callable:
     """A jitted function that applies `reduce` on each device, and joins the results on axis 1."""
 
-    def local(widened: Any, own: jax.Array, packed: jax.Array, stored: jax.Array) -> jax.Array:
-        return reduce(*settings, layout, _distances(layout, widened, packed), own, stored)
+    def local(probes: jax.Array, own: jax.Array, packed: jax.Array, stored: jax.Array) -> jax.Array:
+        return reduce(*settings, layout, distances(layout, probes, packed), own, stored)
 
     inputs = (Spec(), Spec(), Spec("references"), Spec("references"))
-    output = Spec(None, "references")
-    return jax.jit(jax.shard_map(local, mesh=mesh, in_specs=inputs, out_specs=output))
+    specs: Any = {"in_specs": inputs, "out_specs": Spec(None, "references"), "check_vma": False}
+    return jax.jit(jax.shard_map(local, mesh=mesh, **specs), compiler_options=COMPILER)
 
 
 class AcceleratorMatcher:
@@ -106,7 +117,7 @@ class AcceleratorMatcher:
 
         `own` and `stored` are the subject numbers of the probes and of the references.
         """
-        kernel = _kernel(self.mesh, self.layout, count)
+        kernel = _kernel(self.mesh, self.layout, _counts)
         counts = np.zeros((2, self.layout.length + 1), np.int64)
         for _, results in self._run(kernel, probes, own, self._place(stored, PADDING)):
             counts += np.hstack(jax.device_get(list(results))).sum(1, dtype=np.int64)
@@ -128,7 +139,11 @@ class AcceleratorMatcher:
         own = np.zeros(len(probes), np.int32) if own is None else own
         for rows in spans(len(probes), PROBE_BLOCK):
             count = padded_count(rows.stop - rows.start, PROBE_BLOCK)
-            sides = padded(probes[rows], count), padded(own[rows], count, PADDING)
+            sides = padded(self.layout.pack(probes[rows]), count), padded(own[rows], count, PADDING)
             block, numbers = jax.device_put(sides, NamedSharding(self.mesh, Spec()))
-            compare = functools.partial(kernel, product.widen(block, self.layout.bins), numbers)
-            yield rows, map(compare, self.tiles, stored or self.positions)
+            yield (
+                rows,
+                map(
+                    functools.partial(kernel, block, numbers), self.tiles, stored or self.positions
+                ),
+            )

@@ -19,8 +19,14 @@ Blocks = Iterator[tuple[slice, slice, np.ndarray]]
 class CpuMatcher:
     """Compares probes with packed references by popcount."""
 
+    effort = 1  # per byte of the references
+
     def __init__(self, layout: Layout, packed: np.ndarray) -> None:
         self.layout, self.packed = layout, packed
+
+    def prepared(self, probes: np.ndarray) -> np.ndarray:
+        """Probes in the form that the kernel takes."""
+        return self.layout.pack(probes)
 
     def scores(self, probes: np.ndarray, out: np.ndarray) -> None:
         """Writes the NHD of every pair to `out`."""
@@ -31,7 +37,7 @@ class CpuMatcher:
                 found = found[: target.shape[0], : target.shape[1]]
                 np.divide(found, self.layout.length, out=target, dtype=np.float32)
 
-        self._each_share(fill, self.layout.pack(probes))
+        self._each_share(fill, self.prepared(probes))
 
     def candidates(self, probes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
         """NHD and positions of a superset of each probe's best `top` references."""
@@ -42,7 +48,7 @@ class CpuMatcher:
                 popcount.keep_best(heaps[rows], found, columns.start, columns.stop - columns.start)
             return heaps
 
-        keys = np.hstack(self._each_share(select, self.layout.pack(probes)))
+        keys = np.hstack(self._each_share(select, self.prepared(probes)))
         scores = share_of(keys >> popcount.POSITION_BITS, self.layout.length)
         return scores, ~keys & popcount.LAST_POSITION
 
@@ -51,26 +57,36 @@ class CpuMatcher:
 
         `own` and `stored` are the subject numbers of the probes and of the references.
         """
-        return self.totals(self.layout.pack(probes), own, stored)[0]
 
-    def totals(
-        self, probes: np.ndarray, own: np.ndarray, stored: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For packed probes: `histograms`, and each one's highest genuine and impostor distance."""
+        def count(blocks: Blocks) -> np.ndarray:
+            counts = np.zeros((2, self.layout.length + 1), np.int64)
+            for rows, columns, found in blocks:
+                popcount.tally_pairs(counts, found, own[rows], stored[columns])
+            return counts
+
+        return np.sum(self._each_share(count, self.prepared(probes)), axis=0)
+
+    def totals(self, probes: np.ndarray, cohorts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For `prepared` probes: a histogram per cohort, and each one's highest distance."""
 
         def count(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
-            counts = np.zeros((2, self.layout.length + 1), np.int64)
-            highest = np.zeros((len(probes), 2), np.int32)
+            counts = np.zeros((cohorts.max() + 1, self.layout.length + 1), np.int64)
+            highest = np.zeros(len(probes), np.int32)
             for rows, columns, found in blocks:
-                popcount.tally(counts, highest[rows], found, own[rows], stored[columns])
-            return counts, highest.T
+                width = columns.stop - columns.start
+                popcount.tally_rows(counts, highest[rows], found, cohorts[rows], width)
+            return counts, highest
 
         counts, highest = zip(*self._each_share(count, probes), strict=True)
-        return np.sum(counts, axis=0), np.max(highest, axis=0)
+        return sum(counts[1:], counts[0]), np.max(highest, axis=0)
+
+    def _distances(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
+        return popcount.distances(probes, references)
 
     def _each_share(self, reduce: Callable[[Blocks], object], packed: np.ndarray) -> list:
         """Splits the blocks of distances among threads, and returns each thread's `reduce`."""
-        work = max(len(packed), 8) * self.packed.nbytes  # under 8, memory is the bottleneck
+        # Under 8 probes, memory is the bottleneck.
+        work = max(len(packed), 8) * self.packed.nbytes * self.effort
         threads = max(1, min(work // THREAD_BYTES, cores()))
         height = min(len(packed), PROBE_BLOCK)
         width = min(BLOCK_PAIRS // max(height, 8), -(-len(self.packed) // threads))
@@ -79,6 +95,6 @@ class CpuMatcher:
         def blocks(thread: int) -> Blocks:
             for columns in column_spans[thread::threads]:
                 for rows in row_spans:
-                    yield rows, columns, popcount.distances(packed[rows], self.packed[columns])
+                    yield rows, columns, self._distances(packed[rows], self.packed[columns])
 
         return thread_map(lambda thread: reduce(blocks(thread)), range(threads))

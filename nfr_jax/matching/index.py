@@ -1,7 +1,7 @@
 """Indexes: references that are prepared once, so that many searches are fast."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,6 +11,7 @@ from nfr_jax.common.batching import by_tiles
 from nfr_jax.common.errors import InputError
 from nfr_jax.common.parallel import spans
 from nfr_jax.matching.packing import Layout
+from nfr_jax.matching.patterns import Patterns
 
 MAX_SCORES = 1 << 32  # 16 GiB of float32
 
@@ -51,19 +52,17 @@ class Index:
 
 
 class PackedIndex(Index):
-    """Equation 1 against bit-packed templates, on the best kernel for JAX's device."""
+    """The scores of bit-packed templates, on the best kernel for JAX's device."""
 
-    def __init__(self, layout: Layout, packed: np.ndarray) -> None:
+    def __init__(
+        self, layout: Layout, packed: np.ndarray, patterns: Patterns | None = None
+    ) -> None:
         # The CPU kernel reads by address, so shape and type must be exactly right.
         if packed.shape[1:] != layout.shape or packed.dtype != np.uint8:
             raise InputError(f"Packed templates must be uint8 of shape (n, *{layout.shape}).")
-        super().__init__(_matcher(layout, np.ascontiguousarray(packed)), len(packed), layout.check)
+        kernel = _matcher(layout, np.ascontiguousarray(packed), patterns)
+        super().__init__(kernel, len(packed), layout.check)
         self.layout = layout
-
-    @classmethod
-    def of(cls, layout: Layout, templates: ArrayLike) -> Self:
-        """An index of templates that are not packed yet."""
-        return cls(layout, layout.pack(layout.check(templates)))
 
     def histograms(
         self, probes: ArrayLike, probe_subjects: ArrayLike, reference_subjects: ArrayLike
@@ -107,8 +106,13 @@ class ScanMatcher:
         return best
 
 
-def _matcher(layout: Layout, packed: np.ndarray) -> Any:
-    # Imported late: a GPU run needs no Numba, and enrolment needs no matcher.
+def _matcher(layout: Layout, packed: np.ndarray, patterns: Patterns | None = None) -> Any:
+    """The best kernel for these references and JAX's device."""
+    # Imported late: a GPU run seldom needs Numba, and enrolment needs no matcher.
+    if patterns:
+        from nfr_jax.matching.pattern_matcher import PatternMatcher
+
+        return PatternMatcher(layout, packed, patterns)
     if jax.default_backend() == "cpu":
         from nfr_jax.matching.cpu import CpuMatcher
 

@@ -5,12 +5,14 @@ That takes two bits per symbol at k = 3 or 4, and never more than four.
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nfr_jax.common.errors import InputError
 from nfr_jax.common.parallel import spans, thread_map
+from nfr_jax.core.templates import share_of
 
 VECTOR_BYTES = 64  # planes are padded and aligned to one 512-bit vector
 BATCH_SYMBOLS = 1 << 20  # symbols handled at once, which stay in cache
@@ -59,7 +61,13 @@ class Layout:
         thread_map(fill, spans(len(templates), max(1, BATCH_SYMBOLS // self.length)), grain=8)
         return packed
 
-    def unpack(self, packed: np.ndarray) -> np.ndarray:
-        """The templates that `pack` was given."""
-        bits = np.unpackbits(packed, axis=-1, count=self.length, bitorder="little")
-        return (1 << np.arange(self.shape[0], dtype=np.uint8)) @ bits
+    def nhd(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Equation 1 for every pair of a few packed templates, with no kernel to compile."""
+        unlike = first.view(np.uint64)[:, None] ^ second.view(np.uint64)
+        return share_of(np.bitwise_count(np.bitwise_or.reduce(unlike, 2)).sum(2), self.length)
+
+    def unpack(self, packed: Any) -> Any:
+        """The templates that `pack` was given. It takes NumPy's arrays, or JAX's."""
+        xp = packed.__array_namespace__()
+        bits = xp.unpackbits(packed, axis=-1, count=self.length, bitorder="little")
+        return sum(bits[:, plane] << plane for plane in range(self.shape[0]))

@@ -23,7 +23,8 @@ _WORDS = ir.VectorType(ir.IntType(64), 8)
 _LANES = ir.VectorType(ir.IntType(32), TILE * TILE)
 
 
-def _compile(function: Callable) -> Any:
+def compiled(function: Callable) -> Any:
+    """`function` as machine code that lets other threads run."""
     try:
         return numba.njit(nogil=True, cache=True)(function)
     except RuntimeError:  # no folder is writable, as for a service account
@@ -80,7 +81,7 @@ def _tile(_: Any, out: Any, probes: Any, references: Any, planes: Any, vectors: 
     return numba.void(out, probes, references, planes, vectors), generate
 
 
-@_compile
+@compiled
 def _addresses(start: int, stride: int, row: int, last: int) -> tuple[int, int, int, int]:
     """The addresses of four rows from `row` on. Past the end, the last row is repeated."""
     return (
@@ -91,7 +92,7 @@ def _addresses(start: int, stride: int, row: int, last: int) -> tuple[int, int, 
     )
 
 
-@_compile
+@compiled
 def _distances(
     probes: tuple[int, int],
     references: tuple[int, int],
@@ -125,7 +126,7 @@ def distances(probes: np.ndarray, references: np.ndarray) -> np.ndarray:
     return out
 
 
-@_compile
+@compiled
 def keep_best(heaps: np.ndarray, found: np.ndarray, first: int, columns: int) -> None:
     """Updates each probe's min-heap of best references from its row of distances, `found`.
 
@@ -149,7 +150,7 @@ def keep_best(heaps: np.ndarray, found: np.ndarray, first: int, columns: int) ->
                     floor = heap[0] >> POSITION_BITS
 
 
-@_compile
+@compiled
 def _sift(heap: np.ndarray, key: Any) -> None:
     """Replaces the least key of a min-heap."""
     node, child = 0, 1
@@ -163,31 +164,26 @@ def _sift(heap: np.ndarray, key: Any) -> None:
     heap[node] = key
 
 
-@_compile
-def tally(
-    counts: np.ndarray,
-    highest: np.ndarray,
-    found: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
+@compiled
+def tally_pairs(
+    counts: np.ndarray, found: np.ndarray, rows: np.ndarray, columns: np.ndarray
 ) -> None:
-    """Adds the distances in `found` to the histograms `counts` and to each row's `highest`.
-
-    `rows` and `columns` are subject numbers. Genuine pairs go to index 0, and impostor pairs to 1.
-    """
-    impostor = counts[1]
+    """Adds each distance to histogram 0 if its two subjects are the same, and else to 1."""
     for i in range(len(rows)):
         subject, line = rows[i], found[i]
-        mates, best = np.int32(0), np.int32(0)
-        for j in range(len(columns)):  # vectorised
-            mates += np.int32(subject == columns[j])
+        for j in range(len(columns)):
+            counts[np.uint64(subject != columns[j]), np.uint32(line[j])] += 1
+
+
+@compiled
+def tally_rows(
+    counts: np.ndarray, highest: np.ndarray, found: np.ndarray, cohorts: np.ndarray, columns: int
+) -> None:
+    """Adds each row of distances to its cohort's histogram, and updates the row's `highest`."""
+    for i in range(len(cohorts)):
+        histogram, line, best = counts[cohorts[i]], found[i], highest[i]
+        for j in range(columns):  # vectorised
             best = max(best, line[j])
-        if mates:
-            for j in range(len(columns)):
-                kind = np.uint64(subject != columns[j])
-                counts[kind, np.uint32(line[j])] += 1
-                highest[i, kind] = max(highest[i, kind], line[j])
-        else:  # nearly always
-            highest[i, 1] = max(highest[i, 1], best)
-            for j in range(len(columns)):
-                impostor[np.uint32(line[j])] += 1
+        highest[i] = best
+        for j in range(columns):
+            histogram[np.uint32(line[j])] += 1

@@ -10,16 +10,17 @@ from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset, check_one_face_model
 from nfr_jax.enlargement.learned.maps import equalise_learned
 from nfr_jax.enlargement.population import Population, looks_like
-from nfr_jax.enlargement.rotations import stacked_rotations
+from nfr_jax.enlargement.rotations import rotated, with_rotations
+from nfr_jax.methods._equalised import STEPS, Equalised, changed
 from nfr_jax.model.base import Params
-from nfr_jax.model.negative import NegativeModel
 from nfr_jax.model.options import check_ranges
 
 
-class NfrLearned(NegativeModel):
+class NfrLearned(Equalised):
     uses_population = True
     late_options = ("bins",)
     trial_options = {"steps": 12}
+    calibration_limits = {"steps": 300}
 
     @classmethod
     def train(  # type: ignore[override]
@@ -29,9 +30,10 @@ class NfrLearned(NegativeModel):
         population: Population,
         *,
         bins: int = 3,
-        length: int = 8192,
+        length: int | None = None,
         privacy: float = 1.0,
         rank: int | None = None,
+        patterns: int | None = None,
         margin: float | None = None,
         leak_weight: float | None = None,
         gate_units: int = 128,
@@ -42,12 +44,14 @@ class NfrLearned(NegativeModel):
         The attribute labels of `data` are not used. An option that is None is chosen for you.
 
         Args:
-            privacy: higher hides more and recognises worse. It sets `rank` and `leak_weight`.
+            privacy: higher hides more and recognises worse. It sets the next four options.
             rank: how many values the equaliser outputs. Fewer leak less.
+            patterns: the number of sign patterns, a power of two. More leak less.
             margin: the genuine score to aim at, in standard deviations of the impostor score.
             leak_weight: the weight of the leak in the loss, beside 1 for recognition.
             gate_units: the size of the classifier that guesses a face's group.
         """
+        from nfr_jax.enlargement.learned.dial import Dial
         from nfr_jax.enlargement.learned.fit import fit_learned  # loads Optax and SciPy
 
         check_one_face_model("Your people and the population", data, population)
@@ -57,19 +61,13 @@ class NfrLearned(NegativeModel):
                 "embedded by the same face model as your people.",
                 "wrong_face_model",
             )
-        options = privacy, rank, margin, leak_weight, gate_units, steps
-        params = fit_learned(rng, data, population, *options)
-        params["rotations"] = stacked_rotations(rng, len(params["output_mean"]), length)
-        return cls.with_edges(params, data, bins, length)
-
-    @classmethod
-    def with_edges(cls, params: Params, data: Dataset, bins: int, length: int) -> Params:
-        """Adds bin edges from the equaliser's training, since `data` may have too few people."""
-        from nfr_jax.enlargement.learned.fit import output_edges
-
-        if cls.enlarge is not NfrLearned.enlarge:  # those edges hold for this enlargement alone
-            return super().with_edges(params, data, bins, length)
-        return {**params, "edges": output_edges(params, bins)}
+        if changed(cls, *STEPS):
+            patterns = 1
+        given = Dial(rank, patterns, margin, leak_weight, length)
+        params, dial = fit_learned(rng, data, population, privacy, given, gate_units, steps)
+        params = with_rotations(rng, params, dial.rank, dial.length, dial.patterns)
+        chosen = {"rank": dial.rank, "patterns": dial.patterns, "length": dial.length}
+        return cls.with_edges(params | {"chosen": chosen}, data, bins, dial.length)
 
     @classmethod
     def check_options(cls, options: Mapping[str, Any]) -> None:
@@ -79,7 +77,7 @@ class NfrLearned(NegativeModel):
 
     @staticmethod
     def enlarge(params: Params, embeddings: jax.Array) -> jax.Array:
-        return equalise_learned(params, embeddings) @ params["rotations"]
+        return rotated(params, equalise_learned(params, embeddings))
 
 
 METHOD = NfrLearned

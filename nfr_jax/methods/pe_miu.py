@@ -19,6 +19,8 @@ from nfr_jax.data.dataset import Dataset
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.randomness import Key, uniform
 
+MAX_INVERTED = 2048  # values per embedding
+ROUNDS = 8
 PROBES = 8  # compared at a time on the host, since each pair needs a matrix of costs
 
 
@@ -62,6 +64,26 @@ def _arranged(rows: Array, order: Array, size: int) -> jax.Array:
     return jnp.take_along_axis(_blocks(rows, size), order[..., None], 1).reshape(rows.shape)
 
 
+@functools.partial(jax.jit, static_argnums=3)
+def _misfits(params: Params, references: Array, guess: Array | None, size: int) -> jax.Array:
+    """(n, positions, blocks): how unlikely each block is at each position, given a `guess`."""
+    mean, covariance = params["mean"], params["covariance"]
+    count, level = len(mean) // size, jnp.trace(covariance) / len(mean) + 1e-12
+
+    def diagonal(matrix: jax.Array) -> jax.Array:
+        return jnp.einsum("piPj,pP->pij", matrix.reshape(count, size, count, size), jnp.eye(count))
+
+    expected, spread = mean.reshape(1, count, size), diagonal(covariance)
+    if guess is not None:  # its misplaced blocks act as noise
+        precision = jnp.linalg.inv(covariance + level * jnp.eye(len(mean)))
+        spread = jnp.linalg.inv(diagonal(precision))
+        pulls = ((guess - mean) @ precision).reshape(-1, count, size)
+        expected = guess.reshape(pulls.shape) - jnp.einsum("pij,npj->npi", spread, pulls)
+        spread -= level * jnp.eye(size)
+    offsets = _blocks(references, size)[:, None] - expected[:, :, None]
+    return jnp.sum(offsets @ jnp.linalg.inv(spread + 1e-3 * level * jnp.eye(size)) * offsets, -1)
+
+
 @jax.jit
 def _total(products: Array, order: Array) -> jax.Array:
     return jnp.take_along_axis(products, order[..., None], -1).sum((-1, -2))
@@ -73,7 +95,10 @@ class PeMiu(Model):
         width = data.width
         if not 1 <= block < width or width % block:
             raise InputError(f"block={block} must cut the width {width} into equal blocks.")
-        return {}
+        if width > MAX_INVERTED or len(data) < 2:
+            return {}
+        faces = unit(data.embeddings)  # for `invert` alone; any attacker could fit these
+        return {"mean": faces.mean(0), "covariance": np.cov(faces.T).astype(np.float32)}
 
     def protect(self, embeddings: Array, key: Key) -> Array:
         size = self.options["block"]
@@ -88,6 +113,16 @@ class PeMiu(Model):
         if tracing():
             return scores(slice(None))
         return np.vstack(thread_map(scores, spans(len(probes), PROBES)))
+
+    def invert(self, references: np.ndarray) -> Array:
+        """Puts each block where such blocks are common, and then where the others predict it."""
+        if "mean" not in self.params:
+            return references
+        size, found = self.options["block"], None
+        for _ in range(ROUNDS):
+            order = _assign(_misfits(self.params, references, found, size))
+            found = _arranged(references, order, size)
+        return found
 
     def unshuffle(self, references: np.ndarray, guides: np.ndarray) -> Array:
         size = self.options["block"]

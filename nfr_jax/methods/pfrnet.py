@@ -4,7 +4,6 @@ Training makes the means and second moments of the classes equal in the stored p
 the dropped part, so that the attributes move into the dropped part.
 """
 
-import itertools
 from typing import Any
 
 import jax
@@ -15,6 +14,7 @@ from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.data.attributes import labelled
 from nfr_jax.data.dataset import Dataset
+from nfr_jax.methods._perceptron import apply, minimised, perceptron
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.options import check_ranges
 from nfr_jax.model.randomness import Key
@@ -24,23 +24,10 @@ CLASS_ROWS = 64  # drawn from each class in each step
 LEARNING_RATE = 2e-3
 
 
-def _perceptron(rng: np.random.Generator, *sizes: int) -> list[dict[str, np.ndarray]]:
-    def layer(inputs: int, outputs: int) -> dict[str, np.ndarray]:
-        kernel = rng.standard_normal((inputs, outputs), np.float32) / np.float32(inputs**0.5)
-        return {"kernel": kernel, "bias": np.zeros(outputs, np.float32)}
-
-    return list(itertools.starmap(layer, itertools.pairwise(sizes)))
-
-
-def _apply(layers: Any, units: jax.Array) -> jax.Array:
-    first, second = layers
-    return jax.nn.relu(units @ first["kernel"] + first["bias"]) @ second["kernel"] + second["bias"]
-
-
 @jax.jit
 def _stored(params: Params, embeddings: Array) -> jax.Array:
     with jax.default_matmul_precision("highest"):
-        return _apply(params["stored"], (unit(embeddings) - params["mean"]) / params["spread"])
+        return apply(params["stored"], (unit(embeddings) - params["mean"]) / params["spread"])
 
 
 def _moment_gaps(codes: jax.Array) -> jax.Array:
@@ -56,9 +43,9 @@ def _moment_gaps(codes: jax.Array) -> jax.Array:
 
 def _loss(networks: Params, faces: jax.Array, groups: list[jax.Array], weight: float) -> jax.Array:
     def codes(rows: jax.Array) -> list[jax.Array]:
-        return [_apply(networks[part], rows) for part in ("stored", "dropped")]
+        return [apply(networks[part], rows) for part in ("stored", "dropped")]
 
-    loss = jnp.mean((_apply(networks["decoder"], jnp.hstack(codes(faces))) - faces) ** 2)
+    loss = jnp.mean((apply(networks["decoder"], jnp.hstack(codes(faces))) - faces) ** 2)
     for group in groups:
         stored, dropped = (
             code.reshape(*group.shape[:2], -1) for code in codes(group.reshape(-1, faces.shape[1]))
@@ -71,15 +58,10 @@ def _loss(networks: Params, faces: jax.Array, groups: list[jax.Array], weight: f
 
 @jax.jit
 def _trained(networks: Params, faces: jax.Array, batches: Any, weight: float) -> Any:
-    import optax  # slow to import, and a study loads every method
+    def loss(networks: Params, rows: Any) -> jax.Array:
+        return _loss(networks, faces[rows[0]], [faces[group] for group in rows[1]], weight)
 
-    from nfr_jax.enlargement.descent import descend
-
-    def objective(networks: Params, _: None, rows: Any) -> tuple[jax.Array, None]:
-        return _loss(networks, faces[rows[0]], [faces[group] for group in rows[1]], weight), None
-
-    optimiser = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, len(batches[0])))
-    return descend(objective, optimiser, (networks, None, optimiser.init(networks)), batches)
+    return minimised(loss, networks, batches, LEARNING_RATE)
 
 
 class PfrNet(Model):
@@ -107,16 +89,16 @@ class PfrNet(Model):
         faces = unit(data.embeddings)
         mean, spread = faces.mean(0), np.sqrt(faces.var(0).mean()) + np.float32(1e-12)
         networks = {
-            "stored": _perceptron(rng, width, 2 * width, width - dropped),
-            "dropped": _perceptron(rng, width, width, dropped),
-            "decoder": _perceptron(rng, width, 2 * width, width),
+            "stored": perceptron(rng, width, 2 * width, width - dropped),
+            "dropped": perceptron(rng, width, width, dropped),
+            "decoder": perceptron(rng, width, 2 * width, width),
         }
         groups = [
             np.stack([rng.choice(rows[of == n], (steps, CLASS_ROWS)) for n in np.unique(of)], 1)
             for rows, of in labelled(data)
         ]
         batches = rng.integers(len(faces), size=(steps, BATCH)), groups
-        (networks, *_), losses = _trained(networks, (faces - mean) / spread, batches, weight)
+        networks, losses = _trained(networks, (faces - mean) / spread, batches, weight)
         return {"stored": networks["stored"], "mean": mean, "spread": spread, "losses": losses}
 
     def transform(self, embeddings: Array, key: Key) -> Array:

@@ -19,7 +19,6 @@ from nfr_jax.model.params import frozen
 from nfr_jax.model.registry import Method, MethodLike, find_method
 
 LABEL_FREE_PEOPLE = 1000  # with fewer, nfr_eq hides little
-AMPLE_POPULATION = 5000
 LOG = logging.getLogger("nfr_jax")
 
 
@@ -89,6 +88,8 @@ def fit_dataset(
         raise InputError("There are no embeddings to fit on.")
     inputs = (data, population) if kind.uses_population else (data,)
     params = kind.train(np.random.default_rng(seed), *inputs, **resolved)
+    if isinstance(params, dict):  # what `train` chose, for options that were left to it
+        resolved |= {n: value for n, value in params.pop("chosen", {}).items() if n in resolved}
     kept = Extras(
         secret=secrets.token_hex() * (seed is None), outside=kind.__name__ * found.outside
     )
@@ -113,13 +114,11 @@ def choose(data: Dataset, method: MethodLike | None, population: Any) -> Choice:
         raise InputError("There are no embeddings to fit on.")
     if named and not named.kind.uses_population:
         return Choice(named, population)
-    from nfr_jax.enlargement.population import as_population, looks_like
+    from nfr_jax.enlargement.population import as_population, check_ample, looks_like
 
     learned = named or find_method("nfr_learned")
     if population is not None:
-        given = as_population(population)
-        if (faces := round(given.counts.sum())) < AMPLE_POPULATION:
-            LOG.warning("A population of about %d people hides less than a large one.", faces)
+        given = check_ample(as_population(population))
         return Choice(learned, given, "" if named else "a population was given")
     shipped = as_population("dlib")
     if data.extractor.startswith("dlib-"):

@@ -4,9 +4,11 @@ A method hides more of the people that it was fitted on, so an audit must leave 
 """
 
 import zlib
+from typing import Any
 
 import numpy as np
 
+from nfr_jax.data.dataset import Dataset
 from nfr_jax.data.people import person_sums
 from nfr_jax.model.profile import Profile, sample
 
@@ -15,6 +17,12 @@ def row_marks(embeddings: np.ndarray) -> np.ndarray:
     """A 32-bit checksum of each row, which is the same after saving the row as float16."""
     with np.errstate(over="ignore"):
         return np.array([zlib.crc32(row.astype(np.float16)) for row in embeddings], np.uint32)
+
+
+def fitted_on(model: Any, data: Dataset) -> np.ndarray:
+    """A mask of the rows of everybody who has a row that `model` was fitted on."""
+    marked = np.isin(row_marks(data.embeddings), model.extras.marks)
+    return np.isin(data.subjects, data.subjects[marked])
 
 
 def same_people(profile: Profile, embeddings: np.ndarray, subjects: np.ndarray) -> bool:

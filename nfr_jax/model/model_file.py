@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -68,9 +68,9 @@ def write(path: PathLike, fields: Mapping[str, Any]) -> None:
     write_arrays(Path(path).expanduser(), {MODEL_MARK: np.array(text), **arrays})
 
 
-def read(path: PathLike) -> dict[str, Any]:
+def read(path: PathLike, stream: IO[bytes] | None = None) -> dict[str, Any]:
     """The fields that `write` was given."""
-    arrays = read_arrays(Path(path).expanduser())
+    arrays = read_arrays(Path(path).expanduser(), stream)
     try:
         envelope = json.loads(str(arrays.pop(MODEL_MARK)))
         newer = envelope["format"] > FORMAT_VERSION

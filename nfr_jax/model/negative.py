@@ -19,6 +19,7 @@ from nfr_jax.data.dataset import Dataset
 from nfr_jax.matching import product
 from nfr_jax.matching.index import Index, PackedIndex
 from nfr_jax.matching.packing import Layout
+from nfr_jax.matching.patterns import Patterns
 from nfr_jax.model import randomness
 from nfr_jax.model.base import Model, Params
 from nfr_jax.model.options import check_ranges
@@ -59,32 +60,29 @@ class NegativeModel(Model):
                 f"{self.method} overrides protect, which starts from embeddings, so negate cannot "
                 "follow it. Call reference, or override negate instead."
             )
-        layout, traced = self.layout, batching.tracing()
-        rows = jnp.atleast_2d(jnp.asarray(positives)) if traced else layout.check(positives)
-
-        def negated(span: slice) -> Array:
-            draws = randomness.draws(key, span, layout.length, layout.bins)
-            return templates.negate(rows[span], draws)
-
-        if traced:
-            return negated(slice(0, len(rows)))
-        return batching.joined(negated, len(rows), NEGATED_ROWS)
+        if patterns_of(self):
+            raise InputError(
+                f"{self.method} has sign patterns, which are applied before the positive template, "
+                "so negate cannot follow them. Call reference."
+            )
+        return _negated(self.layout, positives, key)
 
     def compare(self, probes: Array, references: Array) -> Array:
-        """Equation 1 for every pair."""
-        length, bins = self.layout.length, self.layout.bins
-        if (probes.shape[1], references.shape[1]) != (length, length):
-            raise InputError(f"Templates must have {length} symbols.")
-        differing = product.differing(product.widen(probes, bins), references)
-        return templates.share_of(differing, length)
+        """Equation 1 for every pair or, with sign patterns, the best score under any of them."""
+        if (probes.shape[1], references.shape[1]) != (self.layout.length,) * 2:
+            raise InputError(f"Templates must have {self.layout.length} symbols.")
+        return templates.share_of(differing(self, probes, references), self.layout.length)
 
     def transform(self, embeddings: Array, key: Key) -> Array:
-        if batching.tracing():
-            return _positives(self, embeddings)
-        return batching.by_rows(lambda rows: _positives(self._on_device, rows), embeddings)
+        return self._positives(embeddings)
 
     def protect(self, embeddings: Array, key: Key) -> Array:
-        return self.negate(self.transform(embeddings, key), key)
+        if not (patterns := patterns_of(self)):
+            return self.negate(self.transform(embeddings, key), key)
+        xp: Any = jnp if batching.tracing() else np
+        spots = randomness.uniform(randomness.substream(key, 1), len(embeddings), 1)[:, 0]
+        signs = xp.asarray(every := patterns.every)[(spots * len(every)).astype(int)]
+        return _negated(self.layout, self._positives(xp.hstack([embeddings, signs])), key)
 
     @classmethod
     def with_edges(cls, params: Params, data: Dataset, bins: int, length: int) -> Params:
@@ -110,9 +108,14 @@ class NegativeModel(Model):
         return Layout(self.options["length"], self.options["bins"])
 
     def index(self, references: ArrayLike) -> Index:
-        if why_not(type(self), equation=1):  # the packed matcher computes nothing else
+        if why_not(self, equation=1):  # the packed matcher computes nothing else
             return super().index(references)
-        return PackedIndex.of(self.layout, references)
+        return packed_index(self, self.layout.pack(self.layout.check(references)))
+
+    def _positives(self, rows: Array) -> Array:
+        if batching.tracing():
+            return _positives(self, rows)
+        return batching.by_rows(functools.partial(_positives, self._on_device), rows)
 
     @functools.cached_property
     def _on_device(self) -> "NegativeModel":
@@ -124,24 +127,59 @@ class NegativeModel(Model):
             cls.protect = _may_negate(cls.protect)  # type: ignore[method-assign]
 
 
-def overridden(kind: type[Model], *steps: str) -> str:
-    """The first of `steps` that `kind` does not inherit from `NegativeModel`, or ""."""
-    return next((s for s in steps if getattr(kind, s) is not getattr(NegativeModel, s)), "")
+def overridden(kind: type[Model], *steps: str, base: type[Model] = NegativeModel) -> str:
+    """The first of `steps` that `kind` does not inherit from `base`, or ""."""
+    return next((s for s in steps if getattr(kind, s) is not getattr(base, s)), "")
 
 
-def why_not(kind: type[Model], equation: int) -> str:
-    """Why the paper's equation 1 or 4 does not describe a method, or "" if it does."""
+def why_not(method: Any, equation: int) -> str:
+    """Why equation 1 or 4 does not describe a model or its class, or "" if it does.
+
+    Sign patterns pass for equation 1, since the packed matchers serve them.
+    """
+    kind = method if isinstance(method, type) else type(method)
     if not issubclass(kind, NegativeModel):
         return "has no negative templates"
+    if equation == 4 and kind is not method and patterns_of(method):
+        return "has sign patterns"
     return (step := overridden(kind, *EQUATIONS[equation])) and f"overrides {step}"
 
 
 def require(method: Any, equation: int, purpose: str) -> Any:
     """Returns `method`, a model or its class, or refuses it if `equation` does not describe it."""
-    kind = method if isinstance(method, type) else type(method)
-    if reason := why_not(kind, equation):
-        raise InputError(f"{purpose} relies on equation {equation}, but {kind.__name__} {reason}.")
+    if reason := why_not(method, equation):
+        name = getattr(method, "__name__", type(method).__name__)
+        raise InputError(f"{purpose} relies on equation {equation}, but {name} {reason}.")
     return method
+
+
+def patterns_of(model: Any) -> Patterns | None:
+    """The model's sign patterns, if it has any."""
+    if "sign_patterns" not in model.params:
+        return None
+    return Patterns(model.params["sign_patterns"], model.params["rotations"], model.layout.bins)
+
+
+def differing(model: NegativeModel, probes: Array, references: Array) -> jax.Array:
+    """(n, m) int32: L times the score that `NegativeModel.compare` gives."""
+    if patterns := patterns_of(model):
+        return patterns.differing(probes, references)
+    return product.differing(probes, references, model.layout.bins)
+
+
+def packed_index(model: NegativeModel, packed: np.ndarray) -> PackedIndex:
+    """An index of references that are packed already."""
+    return PackedIndex(model.layout, packed, patterns_of(model) and patterns_of(model._on_device))
+
+
+def _negated(layout: Layout, positives: ArrayLike, key: Key) -> Array:
+    traced = batching.tracing()
+    rows = jnp.atleast_2d(jnp.asarray(positives)) if traced else layout.check(positives)
+
+    def part(span: slice) -> Array:
+        return templates.negate(rows[span], randomness.draws(key, span, layout.length, layout.bins))
+
+    return part(slice(0, len(rows))) if traced else batching.joined(part, len(rows), NEGATED_ROWS)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -154,8 +192,11 @@ def _enlarged(enlarge: Callable, length: int, params: Params, embeddings: Array)
 
 
 @jax.jit
-def _positives(model: NegativeModel, embeddings: Array) -> jax.Array:
-    enlarged = _enlarged(model.enlarge, model.layout.length, model.params, embeddings)
+def _positives(model: NegativeModel, rows: Array) -> jax.Array:
+    """The positive templates of embeddings, each of which may be followed by its sign pattern."""
+    embeddings, signs = rows[:, : model.width], rows[:, model.width :]
+    params = {**model.params, "signs": signs} if signs.size else model.params
+    enlarged = _enlarged(model.enlarge, model.layout.length, params, embeddings)
     return model.discretise(enlarged).astype(jnp.uint8)
 
 

@@ -34,8 +34,8 @@ def describe(embeddings: np.ndarray, subjects: np.ndarray) -> dict[str, np.ndarr
 
     Returns:
         `mean`, `axes` and `floor`, which `distances` reads; `limit`, the distance past which a
-        row is of another face model; and `spread`, the standard deviation of the cosine between
-        two people once the mean is taken off.
+        row is of another face model; `usual`, the median and spread of a new face's distance; and
+        `spread`, the standard deviation of the cosine between two people, less the mean face.
     """
     rows, people = sample(embeddings, subjects)
     if people.max(initial=0) + 1 < MIN_PEOPLE or not np.ptp(rows, axis=0).any():
@@ -44,13 +44,14 @@ def describe(embeddings: np.ndarray, subjects: np.ndarray) -> dict[str, np.ndarr
     unseen = np.concatenate(
         [distances(_gaussian(rows[folds != fold]), rows[folds == fold]) for fold in range(FOLDS)]
     )
-    median, tail = np.quantile(unseen, [0.5, 0.99])
+    low, median, high, tail = np.quantile(unseen, [0.16, 0.5, 0.84, 0.99])
     centred, owners = unit(rows - rows.mean(0))[:1024], people[:1024]
     # The spread comes from quartiles, so that a few people listed under two names do not skew it.
-    low, high = np.quantile((centred @ centred.T)[owners[:, None] != owners], [0.25, 0.75])
+    quartiles = np.quantile((centred @ centred.T)[owners[:, None] != owners], [0.25, 0.75])
     profile = _gaussian(rows) | {
+        "spread": np.ptp(quartiles) / 1.349,
         "limit": max(LIMIT_MEDIANS * median, LIMIT_TAILS * tail),
-        "spread": (high - low) / 1.349,
+        "usual": [median, max((high - low) / 2, median / 100)],
     }
     return {name: np.asarray(value, np.float32, order="C") for name, value in profile.items()}
 
@@ -61,6 +62,13 @@ def distances(profile: Profile, embeddings: np.ndarray) -> np.ndarray:
     along = centred @ profile["axes"]
     squares = np.vecdot(centred, centred) - np.vecdot(along, along)
     return np.sqrt(np.maximum(squares, 0) / profile["floor"])
+
+
+def unusualness(profile: Profile, embeddings: np.ndarray) -> np.ndarray:
+    """By how many standard deviations each row is further out than a new face usually is."""
+    if "usual" not in profile:  # as in a model from before release 0.3.0
+        return np.zeros(len(embeddings))
+    return (distances(profile, embeddings) - profile["usual"][0]) / profile["usual"][1]
 
 
 def is_foreign(profile: Profile, embeddings: np.ndarray) -> np.ndarray:

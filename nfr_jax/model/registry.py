@@ -1,7 +1,9 @@
 """Finds a method: one of the package's by name, or the caller's own class, module or file."""
 
 import dataclasses
+import os
 from types import ModuleType
+from typing import IO, Any
 
 from nfr_jax.common import plugins
 from nfr_jax.common.atomic import PathLike
@@ -47,14 +49,17 @@ def find_method(method: MethodLike) -> Method:
     return Method(name, _class_in(module, name), outside=package != PACKAGE)
 
 
-def load(path: PathLike, method: MethodLike | None = None) -> Model:
+def load(path: PathLike | IO[bytes], method: MethodLike | None = None) -> Model:
     """The model that `model.save` wrote.
 
     Args:
-        path: the file.
+        path: the file, or a binary file object.
         method: its method, if that is from outside the package. A file never chooses code to run.
     """
-    fields = model_file.read(path)
+    stream: Any = None
+    if not isinstance(path, str | os.PathLike):
+        path, stream = "the given stream", path
+    fields = model_file.read(path, stream)
     name, outside = fields["method"], fields["extras"].outside
     if method is None:
         if outside or name not in method_names():

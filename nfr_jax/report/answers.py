@@ -4,11 +4,11 @@ import numpy as np
 
 from nfr_jax.evaluation.leakage import is_leak, leads
 from nfr_jax.experiments.results import BestAttack, BestRegression, RowResult, StudyResults
-from nfr_jax.report.parts import Rows, label, percent
+from nfr_jax.report.parts import Rows, fnmr, label, percent
 
-# A recommended method may have this many times the unprotected EER, or one point more than it.
-EER_BUDGET = 3
-TIE = 0.05  # between methods whose `_leak` differs by at most this, the lower EER wins
+# A recommended method may have this many times the unprotected FNMR, or this much more than it.
+FNMR_FACTOR, FNMR_MARGIN = 3, 0.05
+TIE = 0.05  # between methods whose `_leak` differs by at most this, the lower FNMR wins
 HIDES = 0.8  # a method hides attributes if it leaves at most this share of the unprotected `_leak`
 
 Answer = list[tuple[str, str]]
@@ -19,7 +19,7 @@ def of_study(rows: Rows) -> Answer:
     original, protected = rows[0], rows[1:]
     unprotected = "Not measured: the data has no identities."
     if original.eer:
-        unprotected = f"Unprotected, the EER is {percent(_eer(original), 2)}."
+        unprotected = f"At an FMR of 0.1%, the unprotected FNMR is {_errors(original)}."
     if not _attacks(original):
         return [("Recognition", unprotected), ("Leakage", "Not measured: the data has no labels.")]
     if not protected or not original.eer:
@@ -38,7 +38,7 @@ def of_study(rows: Rows) -> Answer:
         ("Which method to pick", advice),
         (
             "What recognition costs",
-            f"{unprotected} With {pick.label} it is {percent(_eer(pick), 2)}.",
+            f"{unprotected} With {pick.label} it is {_errors(pick)}.",
         ),
         ("What still leaks", leaks_still),
     ]
@@ -83,8 +83,8 @@ def _too_few(row: RowResult) -> str:
     )
 
 
-def _eer(row: RowResult) -> float:
-    return float(np.mean(row.eer))
+def _errors(row: RowResult) -> str:
+    return f"{percent(fnmr(row))} (EER {percent(np.mean(row.eer), 2)})"
 
 
 def _leak(row: RowResult) -> float:
@@ -111,16 +111,22 @@ def _pick(original: RowResult, protected: Rows) -> tuple[RowResult, str]:
     protected = [row for row in protected if row.secret != "kept" and _attacks(row)] or protected
     hiding = [row for row in protected if _leak(row) <= HIDES * _leak(original)]
     if not hiding:
-        best = min(protected, key=_eer)
-        return best, f"None of these hides the attributes; {label(best)} recognises best."
-    budget = max(EER_BUDGET * _eer(original), _eer(original) + 0.01)
-    if affordable := [row for row in hiding if _eer(row) <= budget]:
+        best = min(protected, key=fnmr)
+        return (
+            best,
+            f"None of these hides the attributes; {best.label} has the best FNMR, {_errors(best)}.",
+        )
+    budget = max(FNMR_FACTOR * fnmr(original), fnmr(original) + FNMR_MARGIN)
+    if affordable := [row for row in hiding if fnmr(row) <= budget]:
         least = min(map(_leak, affordable))
-        pick = min((row for row in affordable if _leak(row) <= least + TIE), key=_eer)
-        advice = f"{label(pick)} is the best trade of those with an EER up to {percent(budget)}."
+        pick = min((row for row in affordable if _leak(row) <= least + TIE), key=fnmr)
+        advice = (
+            f"{label(pick)} is the best trade of those with an FNMR up to {percent(budget)} at an "
+            f"FMR of 0.1%. Its FNMR is {_errors(pick)}."
+        )
     else:
-        pick = min(hiding, key=_eer)
-        advice = f"{label(pick)} recognises best of those that hide much."
+        pick = min(hiding, key=fnmr)
+        advice = f"{label(pick)} has the best FNMR of those that hide much: {_errors(pick)}."
     if (private := min(hiding, key=_leak)) is not pick:
-        advice += f" {label(private)} leaks least of all, at an EER of {percent(_eer(private), 2)}."
+        advice += f" {label(private)} leaks least of all, at an FNMR of {_errors(private)}."
     return pick, advice

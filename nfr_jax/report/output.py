@@ -132,7 +132,7 @@ def _page(results: Results, report: Report, files: dict[str, bytes]) -> str:
 
 def _terminal(results: Results, report: Report, workdir: Path) -> str:
     tables = [part for part in report.parts if isinstance(part, Table)]
-    shown = tables[: 2 if results.kind == "simulation" else 1]
+    shown = tables[: 3 if results.kind == "simulation" else 1]
     blocks = [
         "\n".join(map(printable, [_title(results), _scope(results), *results.data.notes])),
         *(f"{_tabulated(table, 'simple')}\n{table.caption}" for table in shown),

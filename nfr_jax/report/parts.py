@@ -68,6 +68,11 @@ def mean_percent(folds: Sequence[float] | None) -> str:
     return percent(float(np.mean(folds))) if folds else MISSING
 
 
+def fnmr(row: RowResult) -> float:
+    """The headline of recognition: the mean FNMR at an FMR of 0.1%."""
+    return float(np.mean(row.at_fmr["0.001"].fnmr))
+
+
 def label(row: RowResult, name: str = "") -> str:
     """A row's name, or `name`, with a mark if its method needs attribute labels."""
     return (name or row.label) + (" (uses labels)" if row.supervised else "")

@@ -29,8 +29,8 @@ def headline(rows: Rows) -> Table:
         line = {"Template": label(row)}
         if row.eer:
             line |= {
-                "EER": spread(row.eer, 2),
                 "FNMR at FMR 0.1%": spread(row.at_fmr["0.001"].fnmr),
+                "EER": spread(row.eer, 2),
             }
         if row.pairs_accuracy:
             line["Pairs accuracy"] = spread(row.pairs_accuracy, 2)
@@ -71,7 +71,8 @@ def attackers(rows: Rows) -> Table:
         "Every attacker",
         "Mean balanced accuracy. RF, SVM, kNN and LogReg are the paper's. The naive one learnt "
         "on unprotected embeddings, and needs templates of their width. The others work on "
-        "principal axes, or use the model to rebuild the embedding or to score labelled probes. "
+        "principal axes, or use the model to rebuild the embedding, to score labelled probes "
+        "or to try every sign pattern. "
         "PIC, where shown, is the relative rise in the best attacker's error less that in EER: "
         "above 0, privacy gains more than recognition loses.",
         [cells(row, name) for name in rows[0].attacks for row in rows if name in row.best],

@@ -1,5 +1,6 @@
 """The figures of a study."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from statistics import NormalDist
 from typing import Any
@@ -9,9 +10,10 @@ from matplotlib.axes import Axes
 
 from nfr_jax.experiments.results import RowResult
 from nfr_jax.report import drawing
-from nfr_jax.report.parts import Plot, Rows, by_attacker, label
+from nfr_jax.report.parts import Plot, Rows, by_attacker, fnmr, label
 
 ACCURACY = "Balanced accuracy (%)"
+RATE_TICKS = (0, 1, 2, 5, 10, 20, 50, 100)
 DET_TICKS = (0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 80)  # percent
 
 
@@ -24,28 +26,32 @@ def _by_method(rows: Rows) -> dict[str, list[RowResult]]:
 
 
 def tradeoff(rows: Rows) -> Plot:
-    """EER against the best attacker, with a curve per method."""
+    """The best attacker against the FNMR, and below that against the EER. A curve is a method."""
     names = [*rows[0].best, *rows[0].best_regression]
-    figure, panels = drawing.panels(len(names))
-    for axes, name in zip(panels, names, strict=True):
+    errors = {"FNMR at FMR 0.1% (%)": fnmr, "EER (%)": lambda row: np.mean(row.eer)}
+    figure, panels = drawing.panels(2 * len(names), columns=min(len(names), 4))
+    for axes, (rate, name) in zip(panels, itertools.product(errors, names), strict=True):
         classes = name in rows[0].best
         for number, (method, curve) in enumerate(_by_method(rows).items()):
             points = sorted(
-                (np.mean(row.eer), *_leak(row, name))
+                (100 * errors[rate](row), *_leak(row, name))
                 for row in curve
                 if name in row.best or name in row.best_regression
             )
-            eers, leaks, lows, highs = np.array(points, float).reshape(-1, 4).T
+            rates, leaks, lows, highs = np.array(points, float).reshape(-1, 4).T
             style = drawing.series(number)
-            axes.plot(100 * eers, leaks, label=method, **style)
-            axes.vlines(100 * eers, lows, highs, style["color"], linewidth=0.8)
+            axes.plot(rates, leaks, label=method, **style)
+            axes.vlines(rates, lows, highs, style["color"], linewidth=0.8)
         blind = (
             100 * rows[0].best[name].chance if classes else rows[0].best_regression[name].guessing
         )
         axes.axhline(blind, color="grey", linestyle=":", label="chance")
         measure = "balanced accuracy (%)" if classes else "mean error"
-        axes.set(title=name, xlabel="EER (%)", ylabel=f"Best attacker's {measure}")
-        axes.set_xlim(left=0)
+        axes.set(title=name, xlabel=rate, ylabel=f"Best attacker's {measure}")
+        axes.set_xscale("symlog", linthresh=1, linscale=0.5)  # rates run from 0 to nearly 100
+        end = axes.get_xlim()[1]
+        axes.set_xticks(RATE_TICKS, map(str, RATE_TICKS))
+        axes.set_xlim(0, max(1.2 * end, 1))
         axes.yaxis.set_inverted(not classes)
     caption = "Lower left is better. A line joins one method's settings; bars are 95% intervals."
     return Plot("tradeoff", "Recognition against privacy", caption, drawing.legend(figure))
@@ -72,7 +78,7 @@ def _error_curves(rows: Rows, fmrs: Sequence[float], place: Callable) -> tuple[A
 
 def roc(rows: Rows, fmrs: Sequence[float]) -> Plot:
     """Figure 2: one ROC curve per row."""
-    figure, axes = _error_curves(rows, fmrs, lambda fmr, fnmr: (100 * fmr, 100 - 100 * fnmr))
+    figure, axes = _error_curves(rows, fmrs, lambda fmr, misses: (100 * fmr, 100 - 100 * misses))
     axes.set(xscale="log", xlabel="FMR (%)", ylabel="1 − FNMR (%)")
     drawing.plain_ticks(axes.xaxis)
     return Plot("figure2_roc", "Figure 2: ROC", "Means over folds.", drawing.legend(figure))

@@ -10,8 +10,10 @@ from nfr_jax.cli.verbs.embed import load_model, read
 from nfr_jax.common.errors import InputError
 from nfr_jax.common.text import printable
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.gallery.gallery import NO_MAJORITY, Decision, Gallery
+from nfr_jax.gallery.decisions import Decision
+from nfr_jax.gallery.gallery import Gallery
 from nfr_jax.gallery.thresholds import Threshold
+from nfr_jax.gallery.verifier import NO_MAJORITY
 
 
 def enroll(flags: FlagValues) -> Reply:
@@ -77,7 +79,7 @@ def rotate(flags: FlagValues) -> Reply:
 
 def _gallery_and_faces(flags: FlagValues, need_subjects: bool = False) -> tuple[Gallery, Dataset]:
     gallery = Gallery(flags.gallery, load_model(flags), cache=False)
-    return gallery, read(flags, need_subjects, quality=True, made_by=gallery.model.extractor)
+    return gallery, read(flags, need_subjects, good_only=True, made_by=gallery.model.extractor)
 
 
 def _fmr(flags: FlagValues) -> float | None:

@@ -39,7 +39,7 @@ def study(flags: FlagValues) -> Reply:
         return reported(run_study(config, workdir), workdir)
     from nfr_jax.experiments.simulation.run import run
 
-    results = run(config, load_model(flags) if flags.model else None)
+    results = run(config, workdir, load_model(flags) if flags.model else None)
     return reported(results, workdir) if jax.process_index() == 0 else Reply({}, "")
 
 

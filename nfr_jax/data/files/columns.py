@@ -22,6 +22,7 @@ ROLES = {
     "image": ("image", "images", "image_path", "filename", "file", "path"),
     "extractor": ("extractor",),
     "has_identities": ("has_identities",),
+    "photo_fault": ("photo_fault",),
 }
 NAME_IT = "Name the embedding with --columns=embedding=NAME."
 POSITION = re.compile(r"#\d+")
@@ -80,6 +81,7 @@ def as_dataset(embeddings: np.ndarray, columns: Columns, notes: Sequence[str] = 
         extractor="".join(models),
         notes=tuple(notes),
         has_identities="False" not in columns.get("has_identities", ()),
+        faults=columns.get("photo_fault"),
     )
 
 

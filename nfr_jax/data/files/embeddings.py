@@ -66,6 +66,8 @@ def write_embeddings(path: PathLike, dataset: Dataset) -> None:
     if dataset.images is not None:
         own["image"] = np.asarray(dataset.images, str)
     own["extractor"] = np.array(dataset.extractor)
+    if dataset.faults is not None:
+        own["photo_fault"] = np.asarray(dataset.faults, str)
     if not dataset.has_identities:
         own["has_identities"] = np.array(False)
     if taken := dataset.attributes.keys() & {*own, *ROLES}:

@@ -1,5 +1,6 @@
 """NumPy files, read without pickle and without trusting their headers."""
 
+import io
 import math
 import zipfile
 from collections.abc import Mapping
@@ -11,16 +12,19 @@ from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
 from nfr_jax.common.atomic import PathLike, atomic_write
-from nfr_jax.common.errors import InputError, reading
+from nfr_jax.common.errors import InputError, parsing, reading
 from nfr_jax.common.limits import check_size
 from nfr_jax.data.dataset import MAX_WIDTH
 from nfr_jax.data.files.columns import ROLES
 
 
-def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
-    """Every array of an .npz file, by name."""
-    path = Path(path)
-    with reading(path, "an .npz file"), zipfile.ZipFile(path) as archive:
+def read_arrays(path: PathLike, stream: IO[bytes] | None = None) -> dict[str, np.ndarray]:
+    """Every array of an .npz file, by name. With a `stream` to read, `path` is only its name."""
+    path, guard = Path(path), parsing if stream else reading
+    with (
+        guard(path, "an .npz file"),
+        zipfile.ZipFile(io.BytesIO(stream.read()) if stream else path) as archive,
+    ):
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         check_size(path, size=sum(member.file_size for member in members))
         arrays = {}

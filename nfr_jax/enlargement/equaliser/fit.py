@@ -8,6 +8,7 @@ weighted by its shares. docs/equaliser.md has the equations and limits.
 Applying an equaliser needs only JAX. The fitting modules are imported when one is fitted.
 """
 
+import functools
 from collections.abc import Mapping
 
 import jax
@@ -15,9 +16,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from nfr_jax.common.batching import by_rows
 from nfr_jax.common.errors import InputError
 from nfr_jax.core.vectors import unit, unit_of_any_length
-from nfr_jax.enlargement.moments import training_sample
+from nfr_jax.enlargement.moments import image_weights, training_sample
 
 Params = Mapping[str, jax.Array | np.ndarray]
 
@@ -31,12 +33,13 @@ def fit_equaliser(
     subjects: np.ndarray,
     *,
     rank: int | None = None,
+    patterns: int = 1,
     strict: bool = False,
 ) -> dict[str, np.ndarray]:
     """Fit the float32 arrays that `equalise` applies.
 
     `rank` is the output width: a lower one leaks less and recognises worse. By default it is the
-    lowest that keeps nearly all of `discriminant.separation`, or two thirds of it when `strict`.
+    lowest that keeps most of the face model's separation, or at most two thirds when `strict`.
     """
     from nfr_jax.enlargement import discriminant
     from nfr_jax.enlargement.equaliser.parts import fit_gate
@@ -46,8 +49,7 @@ def fit_equaliser(
     rows = unit(embeddings[chosen].astype(np.float64))
     mean, axes, ratios, unseen_ratios = discriminant.fit_discriminant(rows, people)
     demographic = discriminant.count_demographic(unseen_ratios)
-    budget = discriminant.STRICT if strict else discriminant.DEFAULT
-    dropped, enough = discriminant.choose_axes(unseen_ratios, budget)
+    dropped, enough = discriminant.choose_axes(unseen_ratios, strict, patterns)
     if rank is None:
         rank = enough
     elif not 2 <= rank <= len(ratios) - demographic:
@@ -55,7 +57,7 @@ def fit_equaliser(
             f"rank must be from 2 to {len(ratios) - demographic} for these embeddings, not {rank}."
         )
 
-    rows = rows @ axes - mean @ axes
+    faces, rows = rows, rows @ axes - mean @ axes
     gate = fit_gate(rng, rows, people, demographic)
     if gate.wide:  # attributes lie on all axes, so dropping ordinary ones would hide nothing
         dropped = discriminant.count_outstanding(unseen_ratios)
@@ -72,7 +74,15 @@ def fit_equaliser(
         "part_shifts": shifts,
         "part_maps": maps,
     }
-    return {name: np.array(value, dtype=np.float32, order="C") for name, value in params.items()}
+    params = {name: np.array(value, np.float32, order="C") for name, value in params.items()}
+    if patterns == 1:
+        return params
+    outputs = by_rows(functools.partial(jax.jit(equalise), params), faces.astype(np.float32))
+    weights = image_weights(people)
+    return params | {
+        "output_mean": np.average(outputs, 0, weights).astype(np.float32),
+        "output_covariance": np.cov(outputs.T, aweights=weights).astype(np.float32),
+    }
 
 
 def equalise(params: Params, embeddings: ArrayLike) -> jax.Array:

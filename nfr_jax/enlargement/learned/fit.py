@@ -1,17 +1,15 @@
 """Fits the equaliser of `nfr_learned`: a closed-form initialisation, then training with Optax."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import betaincinv
 
 from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
-from nfr_jax.enlargement.discriminant import separation
 from nfr_jax.enlargement.learned import sampling, training
+from nfr_jax.enlargement.learned.dial import Dial, chosen
 from nfr_jax.enlargement.learned.maps import equalised
 from nfr_jax.enlargement.moments import mean_weights, training_sample
 from nfr_jax.enlargement.population import Population
@@ -22,25 +20,20 @@ def fit_learned(
     own: Dataset,
     population: Population,
     privacy: float,
-    rank: int | None,
-    margin: float | None,
-    leak_weight: float | None,
+    given: Dial,
     gate_units: int,
     steps: int,
     maps: int = 8,
     gate_temperature: float = 4.0,  # soft cells give two photos of one person nearly the same map
-) -> dict[str, Any]:
-    """The float32 arrays that `equalise_learned` and `output_edges` take, and each step's loss."""
-    chosen, people = training_sample(rng, own.subjects, sampling.MAX_ROWS)
-    rows, trust = population.coordinates(own.embeddings[chosen]), sampling.own_trust(people)
+) -> tuple[dict[str, Any], Dial]:
+    """The arrays that `equalise_learned` and `with_rotations` take, and the settings used."""
+    sample, people = training_sample(rng, own.subjects, sampling.MAX_ROWS)
+    rows, trust = population.coordinates(own.embeddings[sample]), sampling.own_trust(people)
     data, pooled, within = sampling.prepare(rng, population, rows, people)
     ratios, axes = eigh(pooled, within)
-    if (rank := rank or dialled_rank(privacy, ratios[::-1])) > len(ratios):
+    dial = chosen(given, privacy, ratios[::-1], trust)
+    if (rank := dial.rank) > len(ratios):
         raise InputError(f"rank must be at most {len(ratios)} for this population, not {rank}.")
-    if leak_weight is None:
-        # With few people most of the leak comes from how users differ from the population, and a
-        # higher weight would harm recognition without removing that.
-        leak_weight = float(np.interp(trust, (0, 1), (0.14, 0.26)) * privacy**2)
 
     # Training starts from the cells, taken halfway to their adapted copies. The gate starts as
     # their linear discriminant, scaled down to be less confident.
@@ -62,7 +55,7 @@ def fit_learned(
         "maps": np.zeros((len(axes), maps * rank)),
     }
     batches = sampling.batches(rng, data, steps)
-    equaliser, losses = training.train_maps(start, placed, batches, margin or 4.0, leak_weight)
+    equaliser, losses = training.train_maps(start, placed, batches, dial.margin, dial.leak_weight)
 
     drawn, real = jax.device_get(_outputs(equaliser, placed, sampling.batches(rng, data, 16)))
     own_mean = mean_weights(people) @ real[: len(rows)]
@@ -74,32 +67,7 @@ def fit_learned(
         "output_covariance": np.cov(drawn.T),
         "losses": losses,
     }
-    return jax.tree.map(lambda array: np.array(array, np.float32, order="C"), arrays)
-
-
-def dialled_rank(privacy: float, ratios: np.ndarray) -> int:
-    """The rank for a `privacy` setting. A face model with separation to spare gets a lower one.
-
-    `ratios` has each axis's variance divided by its within-person variance, largest first.
-    """
-    ample = separation(ratios) >= 4.63
-    enough = np.clip(ample.argmax() + 1 if ample.any() else np.inf, 40, 44)
-    return int(np.clip(round(min(enough, 0.75 * len(ratios)) / np.sqrt(privacy)), 2, len(ratios)))
-
-
-def output_edges(params: Mapping[str, Any], bins: int) -> np.ndarray:
-    """The (k - 1, L) edges that cut each enlarged value into k equally likely bins.
-
-    Empirical quantiles of a few people would be noisy enough to raise the EER. The outputs are
-    nearly uniform on a sphere, where a coordinate has a beta distribution, so this uses the
-    quantiles of that distribution.
-    """
-    rotations = params["rotations"]
-    rank = len(rotations)
-    quantiles = 2 * betaincinv((rank - 1) / 2, (rank - 1) / 2, np.arange(1, bins) / bins) - 1
-    variances = np.sum(params["output_covariance"] @ rotations * rotations, axis=0)
-    edges = params["output_mean"] @ rotations + np.outer(quantiles, np.sqrt(rank * variances))
-    return edges.astype(np.float32)
+    return jax.tree.map(lambda array: np.array(array, np.float32, order="C"), arrays), dial
 
 
 @jax.jit

@@ -73,8 +73,8 @@ def _sampled(data: Dataset, most_people: int) -> _Faces:
     people = np.where(data.subjects == "", -1 - np.arange(len(data)), named)
     if (count := len(np.unique(people))) < 2 * MIN_CELL:
         raise InputError(
-            f"A population needs {2 * MIN_CELL} or more people in each data set, and hides well "
-            f"with thousands; found {count}. Where people are unknown, leave the subjects empty."
+            f"A population needs {2 * MIN_CELL} or more people in each data set, and thousands "
+            f"in all; found {count}. Where people are unknown, leave the subjects empty."
         )
     kept = sample_rows(np.random.default_rng(0), people, most_people, MAX_IMAGES)
     rows = unit(as_embeddings(data.embeddings[kept]).astype(np.float64))
@@ -82,13 +82,19 @@ def _sampled(data: Dataset, most_people: int) -> _Faces:
         cells.encode(name, np.asarray(labels[kept], str), rows)
         for name, labels in sorted(data.attributes.items())
     ]
-    attributes = [attribute for attribute in encoded if len(attribute.classes) > 1]
-    if not attributes:
+    for name, classes, _ in encoded:
+        if len(classes) < 2:
+            found = f"only the class {classes[0]!r}" if classes else "no labels"
+            raise InputError(
+                f"The population's {name!r} has {found}, so it cannot teach how to hide that. "
+                "Add faces of other classes, or drop the column if it is no attribute."
+            )
+    if not encoded:
         raise InputError(
             "A population needs labels, such as gender, race or age, with two or more values. "
             "Add a column or an array for each attribute to hide."
         )
-    return _Faces(rows, np.unique(people[kept], return_inverse=True)[1], attributes)
+    return _Faces(rows, np.unique(people[kept], return_inverse=True)[1], encoded)
 
 
 def _principal_axes(

@@ -18,7 +18,7 @@ def bags(seed: Any, labels: np.ndarray, most_rows: int = MAX_BAG_ROWS) -> np.nda
     """
     rng = np.random.default_rng(seed)
     classes, counts = np.unique(labels, return_counts=True)
-    each = min(counts.min(), most_rows // len(classes))
+    each = min(int(counts.min()), most_rows // len(classes))
     count = np.clip(round(counts.max() / each), 1 + (each < counts.min()), MAX_BAGS)
     shuffled = [rng.permutation(np.flatnonzero(labels == kind)) for kind in classes]
     return np.sort(np.hstack([np.resize(rows, (count, each)) for rows in shuffled]))

@@ -25,7 +25,7 @@ def predict(task: Task, *, cost: float = 10.0) -> np.ndarray:
     train, test = task.once(_narrowed)
 
     def margins(rows: np.ndarray) -> np.ndarray:
-        regression = LogisticRegression(C=cost, max_iter=200)
+        regression = LogisticRegression(alpha=1 / cost, max_iter=200)
         return regression.fit(train[rows], task.labels[rows]).decision_function(test)
 
     return balanced_vote(task, margins)

@@ -14,6 +14,7 @@ from nfr_jax.common.batching import padded, padded_count
 from nfr_jax.core.templates import Array
 from nfr_jax.enlargement.descent import descend
 from nfr_jax.evaluation.attacker import AXIS_VIEWS, Attacker, Task
+from nfr_jax.evaluation.attackers.qda import gaussians
 
 HIDDEN = 192
 BATCH = 256
@@ -52,16 +53,28 @@ def predict(task: Task, *, whiten: float = 1.0, decay: float = 0.3) -> np.ndarra
     weights = task.weights / np.bincount(labels, task.weights)[labels]
     gain = np.float32(np.sqrt(task.test.shape[1]))
     copies = padded(gain * task.copies, len(task.copies), columns=32)
-    test = padded(gain * task.test, columns=32)
-    layers = _layer(rng, test.shape[1], HIDDEN), _layer(rng, HIDDEN, padded_count(len(classes)))
+    layers = _layer(rng, copies.shape[-1], HIDDEN), _layer(rng, HIDDEN, padded_count(len(classes)))
     state, shape = (layers, None, _first_moments(layers)), (STEPS_PER_CALL, BATCH)
     calls = max(1, round(DRAWS * len(labels) / np.prod(shape)))
     for _ in range(calls):
         rows = rng.choice(len(labels), shape, p=weights / weights.sum())
         batches = copies[rng.integers(len(copies), size=shape), rows], labels[rows]
         state = _trained(state, batches, decay, calls * STEPS_PER_CALL)
-    return classes[np.asarray(_logits(state[0], test))[: len(task.test), : len(classes)].argmax(1)]
+
+    # A class's density is its probability times the density of all faces. Only a sum needs that.
+    faces = None if task.signs is None else gaussians(task, pooling=0.7, ridge=0.3)
+
+    def log_density(rows: np.ndarray) -> jax.Array:
+        logits = _logits(state[0], padded(gain * rows, len(rows), columns=32))
+        return _joint(logits, faces(rows)) if faces else logits
+
+    return classes[task.summed(log_density)[:, : len(classes)].argmax(1)]
+
+
+@jax.jit
+def _joint(logits: jax.Array, by_class: jax.Array) -> jax.Array:
+    return jax.nn.log_softmax(logits) + jax.nn.logsumexp(by_class, axis=1, keepdims=True)
 
 
 SPACE = {"whiten": [0.0, 1.0], "decay": [0.05, 0.3, 2.0]}
-ATTACKERS = [Attacker(f"{view}_mlp", view, predict, SPACE) for view in AXIS_VIEWS]
+ATTACKERS = [Attacker(f"{view}_mlp", view, predict, SPACE) for view in (*AXIS_VIEWS, "patterns")]

@@ -3,6 +3,8 @@
 scikit-learn shrinks towards the identity only, and refuses a class with fewer rows than features.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,28 +31,33 @@ def _class_moments(task: Task) -> list[tuple[jax.Array, jax.Array]]:
 
 
 @jax.jit
-def _cost(test: Array, mean: Array, covariance: Array) -> jax.Array:
-    """Minus the log density of each row, up to a constant."""
-    root = jnp.linalg.cholesky(covariance)
-    standard = jax.scipy.linalg.solve_triangular(root, (test - mean).T, lower=True)
-    return jnp.sum(standard**2, axis=0) / 2 + jnp.log(jnp.diag(root)).sum()
+def _log_densities(means: Array, whiteners: Array, rows: Array) -> jax.Array:
+    """(rows, classes), up to a constant. `whiteners` are inverse Cholesky factors."""
+    standard = jnp.matmul(rows - means[:, None], whiteners.mT, precision="highest")
+    volumes = jnp.log(jnp.diagonal(whiteners, axis1=1, axis2=2)).sum(1)
+    return volumes - jnp.sum(standard**2, axis=2).T / 2
 
 
-def predict(task: Task, *, pooling: float = 0.3, ridge: float = 0.3) -> np.ndarray:
-    """Predicts the class whose Gaussian gives each test row the highest density.
+def gaussians(task: Task, pooling: float, ridge: float) -> Callable[[np.ndarray], jax.Array]:
+    """The function from rows to their log density in each class.
 
     A class's covariance is (1 - pooling) own + pooling × pooled + ridge × mean variance × I. A
     `ridge` near 0 gives whitened distances, and 1 nearly Euclidean ones.
     """
-    moments, test = jax.device_get(task.once(_class_moments)), padded(task.test, columns=COLUMNS)
-    pooled = np.mean([covariance for _, covariance in moments], axis=0)
+    means, own = map(np.stack, zip(*jax.device_get(task.once(_class_moments)), strict=True))
+    pooled = own.mean(0)
     floor = (ridge * np.trace(pooled) / task.test.shape[1] + 1e-12) * np.eye(len(pooled))
-    costs = [
-        _cost(test, mean, (1 - pooling) * covariance + pooling * pooled + floor)
-        for mean, covariance in moments
-    ]
-    return np.unique(task.labels)[np.argmin(jax.device_get(costs), axis=0)[: len(task.test)]]
+    roots = np.linalg.cholesky((1 - pooling) * own + pooling * pooled + floor)
+    fitted = jax.device_put((means, np.linalg.inv(roots)))
+    return lambda rows: _log_densities(*fitted, padded(rows, len(rows), columns=COLUMNS))
+
+
+def predict(task: Task, *, pooling: float = 0.3, ridge: float = 0.3) -> np.ndarray:
+    """Predicts the class whose Gaussian gives each test row the highest density."""
+    return np.unique(task.labels)[task.summed(gaussians(task, pooling, ridge)).argmax(1)]
 
 
 SPACE = {"pooling": (0.0, 1.0), "ridge": (1e-4, 1.0, "log-uniform")}
-ATTACKERS = [Attacker(f"{view}_qda", view, predict, SPACE) for view in AXIS_VIEWS]
+ATTACKERS = [
+    Attacker(f"{view}_qda", view, predict, SPACE) for view in (*AXIS_VIEWS, "patterns", "several")
+]

@@ -1,4 +1,4 @@
-"""Compares one block of a simulated gallery's people with all probes, each pair once."""
+"""Compares a range of the crowd with all probes, block by block, and each pair once."""
 
 import functools
 from collections.abc import Callable
@@ -10,105 +10,115 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
-from nfr_jax.common.batching import joined, padded
+from nfr_jax.common.batching import padded
 from nfr_jax.common.devices import COMPILER
 from nfr_jax.common.parallel import spans, thread_map
 from nfr_jax.core.templates import Array
-from nfr_jax.experiments.simulation.people import ENROLLED_PHOTO, LIVE_PHOTO, GeneratedPeople
-from nfr_jax.matching import accelerator, product
-from nfr_jax.matching.packing import Layout
+from nfr_jax.experiments.simulation.crowd import BATCH, Crowd
+from nfr_jax.matching import histogram
+from nfr_jax.model.negative import differing, patterns_of
 
-BLOCK = 16_384  # people
-MAX_STEP_PAIRS = 1 << 28  # per step on all devices: 1 GiB of distances, and int32 counts suffice
+BLOCK_VALUES = 1 << 28  # the most distances, or enlarged values, that a device holds at a time
+MAX_BLOCK = 1 << 16  # people on each device
 CPU_ROWS = 256  # drawn at a time, so that their enlargement stays in cache
 
 
 class Totals(NamedTuple):
-    """The summary of one block. Row 0 of each array is for genuine pairs, row 1 for impostors."""
+    """The summary of comparing some of the crowd with the probes."""
 
-    counts: Array  # (2, L + 1): the number of pairs at each distance, NHD × L
-    highest: Array  # (2, probes): each probe's highest distance
+    counts: np.ndarray  # (cohorts, L + 1): the number of pairs at each distance, NHD × L
+    highest: np.ndarray  # (probes,): each probe's highest distance
 
 
-# Takes the numbers of a block's people, and how many kinds of template to compare: 1 is the
+# Takes the numbers of people in one `BATCH`, and how many kinds of template to compare: 1 is the
 # negative templates alone, and 2 adds the positive ones. Returns the totals of each kind.
 Step = Callable[[range, int], list[Totals]]
 
 
-def block_size(probes: int) -> int:
-    """People per block. It ignores the devices, so that results are the same on any of them."""
-    return min(BLOCK, MAX_STEP_PAIRS // probes)
-
-
-def prepare(people: GeneratedPeople, subjects: np.ndarray) -> Step:
-    """The `Step` for this device, whose probes are a new photo of each of `subjects`."""
-    placed, templates = jax.device_put(people), GeneratedPeople.templates
-    if can_jit := people.can_jit():
-        templates = jax.jit(templates, compiler_options=COMPILER)
-
-    def draw(numbers: np.ndarray, photo: int = ENROLLED_PHOTO) -> list[np.ndarray]:
-        sides = templates(placed if can_jit else people, padded(numbers, CPU_ROWS), photo)
-        return [np.asarray(side)[: len(numbers)] for side in sides]
-
-    probes = joined(lambda rows: draw(subjects[rows], LIVE_PHOTO)[1], len(subjects), CPU_ROWS)
+def prepare(crowd: Crowd, probes: np.ndarray, cohorts: np.ndarray) -> Step:
+    """The `Step` for this device. `cohorts` numbers the histogram that each probe adds to."""
+    can_jit = crowd.can_jit()
     if can_jit and jax.default_backend() != "cpu":
-        return on_accelerator(people, probes, subjects)
-    return on_cpu(draw, people.model.layout, probes, subjects)
+        return on_devices(crowd, probes, cohorts)
+    if not can_jit:
+        return on_host(crowd.templates, crowd.model, probes, cohorts)
+    templates = jax.jit(Crowd.templates, compiler_options=COMPILER)
+    draw = functools.partial(templates, jax.device_put(crowd))
+    return on_host(draw, crowd.model, probes, cohorts)
 
 
-def on_accelerator(people: GeneratedPeople, probes: np.ndarray, subjects: np.ndarray) -> Step:
-    """A `Step` that starts one jitted call per kind, sharded over this host's devices."""
+def on_devices(crowd: Crowd, probes: np.ndarray, cohorts: np.ndarray) -> Step:
+    """A `Step` that is one jitted call per kind, sharded over this host's devices."""
     mesh = Mesh(np.array(jax.local_devices()), ("references",))
     everywhere = NamedSharding(mesh, Spec())
-    fixed = jax.device_put(
-        (people, product.widen(probes, people.model.layout.bins), subjects), everywhere
-    )
-    rows = -(-block_size(len(probes)) // mesh.size)
+    fixed = jax.device_put((crowd, probes, cohorts), everywhere)
+    rows = min(MAX_BLOCK, 1 << (BLOCK_VALUES // max(probes.shape)).bit_length() - 1)
 
-    def step(block: range, kinds: int) -> list[Totals]:
-        calls = (np.array([block.start, block.stop, kind], np.int32) for kind in range(kinds))
-        return [device_step(mesh, rows, *fixed, jax.device_put(one, everywhere)) for one in calls]
+    def of_kind(people: range, positive: bool) -> Totals:
+        numbers = np.array([*divmod(people.start, BATCH), len(people)], np.int32)
+        sizes = rows, int(cohorts.max()) + 1, positive
+        found = device_step(mesh, *sizes, *fixed, jax.device_put(numbers, everywhere))
+        low, high, highest = jax.device_get(found)
+        return Totals((high.astype(np.int64) << 32 | low).sum(0), highest.max(0))
 
-    return step
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def device_step(mesh: Mesh, rows: int, *inputs: Any) -> Totals:
-    """The `Totals` of one block. Each device generates and compares `rows` of its people."""
-
-    def local(people: GeneratedPeople, probes: Any, subjects: Array, block: Array) -> Totals:
-        start, stop, kind = block
-        numbers = start + rows * jax.lax.axis_index("references") + jnp.arange(rows)
-        found = product.differing(probes, jax.lax.select_n(kind, *people.templates(numbers)))
-        stored = jnp.where(numbers < stop, numbers, accelerator.PADDING)
-        counts = accelerator.count(people.model.layout, found, subjects, stored)[:, 0]
-        genuine = subjects[:, None] == numbers
-        highest = [
-            found.max(1, where=side & (numbers < stop), initial=0) for side in (genuine, ~genuine)
-        ]
-        return Totals(
-            jax.lax.psum(counts, "references"), jax.lax.pmax(jnp.stack(highest), "references")
-        )
-
-    sharded = jax.shard_map(local, mesh=mesh, in_specs=Spec(), out_specs=Spec(), check_vma=False)
-    return sharded(*inputs)
+    return lambda people, kinds: [of_kind(people, kind > 0) for kind in range(kinds)]
 
 
-def on_cpu(draw: Callable, layout: Layout, probes: np.ndarray, subjects: np.ndarray) -> Step:
-    """A `Step` that compares the templates from `draw` by popcount, which suits CPUs."""
+@jax.jit(static_argnums=(0, 1, 2, 3), compiler_options=COMPILER)
+def device_step(mesh: Mesh, rows: int, histograms: int, positive: bool, *inputs: Any) -> tuple:
+    """Each device's counts, as their low and high 32 bits, and each probe's highest distance.
+
+    The devices take turns at blocks of `rows` people, which they generate and compare.
+    """
+
+    def local(crowd: Crowd, probes: Array, cohorts: Array, numbers: Array) -> tuple:
+        (batch, first, count), size = numbers, crowd.model.layout.length + 1
+
+        def add_block(turn: jax.Array, totals: tuple) -> tuple:
+            places = rows * (turn * mesh.size + jax.lax.axis_index("references")) + jnp.arange(rows)
+            found = differing(crowd.model, probes, crowd.templates(batch, first + places)[positive])
+            by_probe = jax.lax.cond(  # masking reads every pair again, so only the last block does
+                places[-1] < count,
+                lambda: histogram.by_row(found, size),
+                lambda: histogram.by_row(jnp.where(places < count, found, size), size),
+            )
+            low, high, highest = totals
+            added = jax.ops.segment_sum(by_probe, cohorts, histograms).astype(jnp.uint32)
+            seen = jnp.where(by_probe > 0, jnp.arange(size), 0).max(1)
+            return low + added, high + (low + added < low), jnp.maximum(highest, seen)
+
+        zeros = jnp.zeros((histograms, size), jnp.uint32)
+        turns, start = -(-count // (rows * mesh.size)), jnp.zeros(len(probes), jnp.int32)
+        totals = jax.lax.fori_loop(0, turns, add_block, (zeros, zeros, start))
+        return tuple(total[None] for total in totals)
+
+    specs: Any = {"in_specs": Spec(), "out_specs": Spec("references"), "check_vma": False}
+    return jax.shard_map(local, mesh=mesh, **specs)(*inputs)
+
+
+def on_host(draw: Callable, model: Any, probes: np.ndarray, cohorts: np.ndarray) -> Step:
+    """A `Step` that compares the templates from `draw` by the kernels that suit CPUs."""
     from nfr_jax.matching.cpu import CpuMatcher  # an accelerator needs no Numba
+    from nfr_jax.matching.pattern_matcher import PatternMatcher
 
-    packed_probes = layout.pack(probes)
+    layout, patterns = model.layout, jax.device_put(patterns_of(model))
 
-    def step(block: range, kinds: int) -> list[Totals]:
-        numbers = np.array(block, np.int32)
-        matchers = [CpuMatcher(layout, layout.empty(len(block))) for _ in range(kinds)]
+    def matcher(packed: np.ndarray) -> CpuMatcher:
+        return PatternMatcher(layout, packed, patterns) if patterns else CpuMatcher(layout, packed)
+
+    prepared = matcher(layout.empty(1)).prepared(probes)
+
+    def step(people: range, kinds: int) -> list[Totals]:
+        batch, first = divmod(people.start, BATCH)
+        places = np.arange(first, first + len(people), dtype=np.int32)
+        stored = [layout.empty(len(people)) for _ in range(kinds)]
 
         def fill(rows: slice) -> None:
-            for matcher, kind in zip(matchers, draw(numbers[rows]), strict=False):
-                matcher.packed[rows] = layout.pack(kind)
+            drawn = draw(batch, padded(places[rows], CPU_ROWS))
+            for packed, kind in zip(stored, drawn, strict=False):
+                packed[rows] = layout.pack(np.asarray(kind)[: rows.stop - rows.start])
 
-        thread_map(fill, spans(len(block), CPU_ROWS))
-        return [Totals(*matcher.totals(packed_probes, subjects, numbers)) for matcher in matchers]
+        thread_map(fill, spans(len(people), CPU_ROWS))
+        return [Totals(*matcher(packed).totals(prepared, cohorts)) for packed in stored]
 
     return step

@@ -14,14 +14,15 @@ from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.evaluation import splits
 from nfr_jax.evaluation.attack_stage import attack, described
-from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEvidence
+from nfr_jax.evaluation.evidence import Evidence, UninformedEvidence
+from nfr_jax.evaluation.pattern_evidence import informed
 from nfr_jax.evaluation.records import Attempts
 from nfr_jax.experiments import provenance
 from nfr_jax.experiments.results import RowResult, StudyResults
 from nfr_jax.experiments.seeds import derived_key, derived_rng, derived_seed, digest
+from nfr_jax.experiments.stages import Stages
 from nfr_jax.experiments.study import summary
 from nfr_jax.experiments.study.roles import seeds_of
-from nfr_jax.experiments.study.stages import Stages
 from nfr_jax.model import membership
 from nfr_jax.model.base import Model
 from nfr_jax.model.model_file import fingerprint
@@ -48,7 +49,7 @@ def run(config: ConfigDict, workdir: Path, data: Dataset, model: Model | None) -
     def attack_fold(exposed: Dataset, known: int, seed: int, tuned: Any) -> Attempts:
         evidence: Evidence = UninformedEvidence(exposed.embeddings, known)
         if model:
-            evidence = InformedEvidence(derived_key(seed), model, exposed.embeddings, known)
+            evidence = informed(derived_key(seed), model, exposed.embeddings, known)
         if not any((found := attack(seed, evidence, exposed, config.attack, tuned)).values()):
             raise InputError("Those attackers need the model (--model), or another kind of label.")
         return found
@@ -81,8 +82,8 @@ def _unseen(data: Dataset, model: Model) -> Dataset:
     if not model.params:
         return data
     marks, profile = model.extras.marks, model.extras.profile
-    fitted = np.unique(data.subjects[np.isin(membership.row_marks(data.embeddings), marks)])
-    rest = data.take(~np.isin(data.subjects, fitted))
+    seen = membership.fitted_on(model, data)
+    fitted, rest = np.unique(data.subjects[seen]), data.take(~seen)
     too_few = len(fitted) and len(np.unique(rest.subjects)) < MIN_UNSEEN
     if too_few or (profile and membership.same_people(profile, rest.embeddings, rest.subjects)):
         raise InputError(

@@ -12,6 +12,7 @@ from nfr_jax.evaluation import linkage, verification
 from nfr_jax.evaluation.attack_stage import attack
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence
 from nfr_jax.evaluation.inversion import inversion
+from nfr_jax.evaluation.pattern_evidence import informed
 from nfr_jax.evaluation.records import Attempts, Inversion, Link, Recognition
 from nfr_jax.experiments.seeds import derived_rng, derived_seed
 from nfr_jax.experiments.study.roles import Roles
@@ -65,7 +66,7 @@ def measure(config: ConfigDict, roles: Roles, row: Row, fit: Callable, tuned: An
 
     def evidence_of(model: Any, copy: int) -> InformedEvidence:
         held, faces = model.without_secrets() if kept else model, roles.exposed.embeddings
-        return InformedEvidence(roles.key("attack", copy), held, faces, roles.known)
+        return informed(roles.key("attack", copy), held, faces, roles.known)
 
     model, seed = fit(row, 0), derived_seed(roles.seed, roles.number)
     evidence, found = evidence_of(model, 0), dict[str, Any]()
@@ -79,7 +80,7 @@ def measure(config: ConfigDict, roles: Roles, row: Row, fit: Callable, tuned: An
     if test.has_identities:
         recognition = verification.verify(roles.key("verify"), model, roles.held_back, test, kept)
         found["recognition"] = recognition
-        if not why_not(type(model), equation=4):
+        if not why_not(model, equation=4):
             positive = planner.positive_counts(model, test.embeddings, test.subjects)
             negative = _negative_counts(model, evidence, test.subjects)
             found |= {"positive_counts": positive.tolist(), "negative_counts": negative.tolist()}

@@ -19,6 +19,7 @@ from nfr_jax.data.selection import kept_rows, load_dataset
 from nfr_jax.enlargement.population import (
     Population,
     as_population,
+    check_ample,
     read_population,
     without_shared_subject,
 )
@@ -71,7 +72,7 @@ class Roles:
 
     @functools.cached_property
     def _statistics(self) -> Population | None:
-        return as_population(self.population) if self.population else None
+        return check_ample(as_population(self.population)) if self.population else None
 
     @functools.cached_property
     def identity(self) -> str:

@@ -18,11 +18,11 @@ from nfr_jax.evaluation.verification import ROC_FMRS
 from nfr_jax.experiments import provenance, trial
 from nfr_jax.experiments.results import StudyResults
 from nfr_jax.experiments.seeds import digest
+from nfr_jax.experiments.stages import Stages
 from nfr_jax.experiments.study import summary
 from nfr_jax.experiments.study.measure import FoldResult, measure
 from nfr_jax.experiments.study.roles import Folds, Roles
 from nfr_jax.experiments.study.rows import Row, plan_methods, plan_rows
-from nfr_jax.experiments.study.stages import Stages
 from nfr_jax.model.negative import NegativeModel, why_not
 from nfr_jax.model.registry import Method
 

@@ -50,13 +50,16 @@ def of_study(
     found = []
     for row, folds in zip(rows, measured, strict=True):
         alike = [m for one, m in zip(rows, measured, strict=True) if one.method == row.method]
-        theory = _theory(folds, alike, config.target_eer) if folds[0].positive_counts else None
+        predicted = all(fold.positive_counts for fold in folds)
+        alike = [other for other in alike if all(fold.positive_counts for fold in other)]
+        theory = _theory(folds, alike, config.target_eer) if predicted else None
         found.append(_row(config.seed, row, folds, answers, theory))
     return tuple(_against(found[0], row) for row in found)
 
 
 def of_attacks(seed: int, attempts: list[Attempts], answers: list[Answers]) -> dict[str, Any]:
     """The fields of a `RowResult` that hold every attacker's scores, and the best attacker's."""
+    attempts = [_completed(fold, attempts) for fold in attempts]
     fields: dict[str, dict] = {"attacks": {}, "best": {}, "regressions": {}, "best_regression": {}}
     for name, scores in _table(attempts, lambda attempt: attempt.score).items():
         continuous = leakage.is_continuous(answers[0].attributes[name])
@@ -77,6 +80,22 @@ def of_attacks(seed: int, attempts: list[Attempts], answers: list[Answers]) -> d
         fields["regressions" if continuous else "attacks"][name] = scores
         fields["best_regression" if continuous else "best"][name] = best
     return fields | {"hyperparameters": _table(attempts, lambda attempt: attempt.hyperparameters)}
+
+
+def _completed(fold: Attempts, folds: list[Attempts]) -> Attempts:
+    """`fold` with every attacker that ran in any of `folds`.
+
+    A model may choose sign patterns in only some folds. In the others, the best attempt stands in
+    for the attackers on patterns, so that leaving them out hides no leak.
+    """
+    return {
+        name: {
+            attacker: tried.get(attacker) or max(tried.values(), key=lambda one: one.score)
+            for other in folds
+            for attacker in other[name]
+        }
+        for name, tried in fold.items()
+    }
 
 
 def _row(
@@ -126,6 +145,7 @@ def _against(original: RowResult, row: RowResult) -> RowResult:
         name: {
             attacker: leakage.suppression(*_means(original.attacks[name][attacker], folds))
             for attacker, folds in attacks.items()
+            if attacker in original.attacks[name]
         }
         for name, attacks in row.attacks.items()
     }

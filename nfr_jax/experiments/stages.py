@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import sys
 import uuid
 from collections.abc import Callable, Iterable
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from nfr_jax.common.atomic import atomic_write
 from nfr_jax.common.downloads import file_digest
@@ -36,7 +38,7 @@ class Stages:
 
     def result(self, inputs: Any, kind: Any, compute: Callable[[], Any]) -> Any:
         """The stored record of a stage, computed first if need be."""
-        path = self._path(inputs, ".json")
+        path = self.path(inputs, ".json")
         if not path.exists():
             text = results.as_json(compute())
             with atomic_write(path) as file:
@@ -46,12 +48,13 @@ class Stages:
 
     def model(self, inputs: Any, method: Method, fit: Callable[[], Model]) -> Model:
         """The stored model of a stage, fitted first if need be."""
-        path = self._path([method, inputs], ".npz")
+        path = self.path([method, inputs], ".npz")
         if not path.exists():
             fit().save(path)
         return load(path, method)
 
-    def _path(self, inputs: Any, suffix: str) -> Path:
+    def path(self, inputs: Any, suffix: str) -> Path:
+        """The file of the stage that has these inputs."""
         return self._folder / (digest([self._context, inputs], self._described)[:32] + suffix)
 
     def _described(self, value: Any) -> Any:
@@ -59,6 +62,8 @@ class Stages:
             return list(map(self._code, value.mro()[:-1]))
         if isinstance(value, functools.partial):
             return [value.func, value.args, value.keywords]
+        if isinstance(value, np.ndarray):
+            return hashlib.sha256(value.tobytes()).hexdigest()
         if hasattr(value, "digest"):
             return value.digest()
         return vars(value) if dataclasses.is_dataclass(value) else self._code(value)
