@@ -21,7 +21,7 @@ from nfr_jax.gallery.thresholds import for_gallery
 FMR, DRAWS = 1e-3, 10
 # The face model, the method and its options. Fewer steps save time, and hide a little less.
 CASES = {
-    "edgeface": ("edgeface", "nfr_learned", {"steps": 300}),
+    "edgeface": ("edgeface", "nfr_learned", {"steps": 100}),
     "dlib": ("dlib", "nfr_learned", {}),
 }
 

@@ -7,7 +7,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from nfr_jax.common.errors import InputError
-from nfr_jax.enlargement import discriminant
+from nfr_jax.enlargement import discriminant, separation
 from nfr_jax.enlargement.equaliser import parts, transport
 from nfr_jax.enlargement.equaliser.fit import equalise, fit_equaliser
 from nfr_jax.enlargement.moments import training_sample
@@ -204,8 +204,8 @@ def test_every_axis_that_stands_out_is_dropped():
 
 
 def test_separation_of_equal_axes_has_a_closed_form():
-    expected = 0.75 / np.sqrt(1 / np.arange(1, 11) + discriminant.SCORE_NOISE**2)
-    np.testing.assert_allclose(discriminant.separation(np.full(10, 4.0)), expected)
+    expected = 0.75 / np.sqrt(1 / np.arange(1, 11) + separation.SCORE_NOISE**2)
+    np.testing.assert_allclose(separation.separation(np.full(10, 4.0)), expected)
 
 
 def test_the_transport_map_reaches_its_target():

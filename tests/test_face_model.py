@@ -169,7 +169,8 @@ def test_accepted_photos_seldom_match_strangers(models, bench, photos, real_data
     model = bench["fit_without"](real_data / "lfw_arcface128.npz", photos)
 
     def outcome(kind, strength, faces=models["onnx"], paths=photos):
-        rows, subjects = bench["accepted"](faces, paths, bench["DAMAGE"][kind][0], strength)
+        damaged = (bench["DAMAGE"][kind][0](Image.open(path), strength) for path in paths)
+        rows, subjects = bench["accepted"](faces, damaged, [path.parent.name for path in paths])
         wrong, total = bench["false_matches"](model, rows, subjects)[0]
         return len(rows) / len(paths), wrong / total
 

@@ -107,13 +107,19 @@ def test_half_of_lfw_predicts_the_other_half(lfw_halves, tmp_path):
     assert "Yes, down to an FMR of 1e-05" in page and "extrapolated" in page
 
 
-def test_the_self_check_fails_for_a_wrong_generator(lfw_halves, tmp_path, monkeypatch):
+def test_the_self_check_fails_for_a_wrong_generator(real_data, tmp_path, monkeypatch):
     def of_one_group(rng, data):
         return resampler(rng, data.take(data.attributes["race"] == "asian"))
 
-    resampler, options = setup.resampler, {"nfr": {"length": 256, "epochs": 10}}
+    def simulated():
+        return nfr_jax.run_simulation(model, data, identities=5000, probes=1000)
+
+    lfw, resampler = nfr_jax.read_embeddings(real_data / "lfw_dlib128.npz"), setup.resampler
+    own, data = nfr_jax.split(lfw.take(photo_numbers(lfw.subjects) < 4), (1, 3))
+    model = nfr_jax.fit(own.embeddings, own.subjects, "nfr", 0, length=256, epochs=10)
+    assert all(check.passed for check in simulated().details.self_check)
     monkeypatch.setattr(setup, "resampler", of_one_group)
-    found = nfr_jax.run_simulation("nfr", lfw_halves[0], identities=5000, options=options)
+    found = simulated()
     assert not all(check.passed for check in found.details.self_check)
     assert "do not rely on the rates below" in found.report(tmp_path).read_text()
 

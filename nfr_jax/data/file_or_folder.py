@@ -24,6 +24,7 @@ def read_input(
     labels: PathLike | None = None,
     columns: Naming | None = None,
     need_subjects: bool = True,
+    keep_poor: bool = False,
     **how: Any,
 ) -> Dataset:
     """Reads embeddings, or makes them from photos.
@@ -36,13 +37,15 @@ def read_input(
         labels: a label table.
         columns: which column or array is which, as for `read_embeddings`.
         need_subjects: if false, rows whose person is unknown are kept.
+        keep_poor: if false, `quality` drops a poor photo, and a row that was embedded from one.
         **how: the keywords of `extract`.
     """
     if is_embeddings_file(path):
-        return read_embeddings(path, labels, columns, need_subjects=need_subjects)
-    photos = _photos(Path(path).expanduser()).with_labels(labels, columns)
-    photos = photos.with_subjects() if need_subjects else photos
-    return photos.embed(extractor, **how)
+        data = read_embeddings(path, labels, columns, need_subjects=need_subjects)
+    else:
+        photos = _photos(Path(path).expanduser()).with_labels(labels, columns)
+        data = (photos.with_subjects() if need_subjects else photos).embed(extractor, **how)
+    return data.without_poor_photos() if how.get("quality") and not keep_poor else data
 
 
 def recognise(files: list[Entry]) -> Photos | None:

@@ -13,22 +13,16 @@ from nfr_jax.data.files.embeddings import check_ending, write_embeddings
 from nfr_jax.data.selection import parse_naming
 
 
-def read(
-    flags: FlagValues, need_subjects: bool = True, good_only: bool = False, **how: Any
-) -> Dataset:
-    """The faces in `--input`. Failed photos, extra faces in photos and notes go to stderr.
-
-    With `good_only`, a poor photo fails, and so does a row that was embedded from one.
-    """
+def read(flags: FlagValues, need_subjects: bool = True, **how: Any) -> Dataset:
+    """The faces in `--input`. Failed photos, extra faces in photos and notes go to stderr."""
     data = read_input(
         flags.input,
         flags.config.extractor,
         labels=flags.labels if "labels" in flags else None,
         columns=parse_naming(flags.columns),
         need_subjects=need_subjects,
-        **{"quality": good_only} | how,
+        **how,
     )
-    data = data.without_poor_photos() if good_only else data
     lines = [f"No embedding for {image}: {reason}" for image, reason in data.failures]
     for image, count in data.bystanders:
         faces = f"{count} other faces were" if count > 1 else "1 other face was"
@@ -54,7 +48,7 @@ def load_model(flags: FlagValues) -> Any:
 def embed(flags: FlagValues) -> Reply:
     """Embeds `--input`, and writes the embeddings file `--output`."""
     check_ending(flags.output)
-    data = read(flags, cache=True, quality=True, closer=False)
+    data = read(flags, cache=True, quality=True, closer=False, keep_poor=True)
     write_embeddings(flags.output, data)
     people = len(set(data.subjects.tolist()))
     poor = 0 if data.faults is None else int(sum(data.faults != ""))

@@ -29,7 +29,7 @@ def fit(flags: FlagValues) -> Reply:
         )
     thresholds.check_fmr(flags.fmr)
     select_platform(config.platform)
-    data = read(flags, good_only=True)
+    data = read(flags, quality=True)
     choice = choose(data, config.method, read_population(place, config) if place else None)
     model = fit_calibrated(
         data, choice.method, fmr=flags.fmr, population=choice.population, **_options(config, choice)

@@ -79,7 +79,7 @@ def rotate(flags: FlagValues) -> Reply:
 
 def _gallery_and_faces(flags: FlagValues, need_subjects: bool = False) -> tuple[Gallery, Dataset]:
     gallery = Gallery(flags.gallery, load_model(flags), cache=False)
-    return gallery, read(flags, need_subjects, good_only=True, made_by=gallery.model.extractor)
+    return gallery, read(flags, need_subjects, quality=True, made_by=gallery.model.extractor)
 
 
 def _fmr(flags: FlagValues) -> float | None:
