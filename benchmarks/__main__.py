@@ -12,6 +12,7 @@ from nfr_jax.experiments.provenance import device
 
 NAMES = (
     "matching",
+    "patterns",
     "enrolment",
     "training",
     "attacks",

@@ -273,6 +273,7 @@ TABLES = {
     "thresholds": thresholds,
     "poor_photos": poor_photos,
     "matching": lambda: speeds("matching", "enrolment"),
+    "patterns": lambda: speeds("patterns"),
     "studies": lambda: speeds("training", "attacks", "evaluation"),
     "inputs": lambda: speeds("reading", "photos"),
     "commands": lambda: speeds("commands", "verbs"),

@@ -112,7 +112,7 @@ def test_the_rise_is_the_shift_of_a_minority(verifier, seed, shift):
     scores[:, -1] = 9  # as of a person who is enrolled twice
     rises = crowding.rises(np.ones((20, 32)), crowding.centre + crowding.spread * scores, 1e-3)
     assert rises.min() >= 0
-    assert np.median(rises) / crowding.spread == pytest.approx(shift, abs=0.25)
+    assert shift <= np.median(rises) / crowding.spread < shift + 0.5
 
 
 def test_a_decision_looks_at_a_bounded_sample_from_all_over_the_file(tmp_path):

@@ -22,6 +22,7 @@ SHIFTS = np.arange(0.5, 6.1, 0.25)
 SHARES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1])
 CROWDED_ODDS = 0.04  # before any score is seen, for a face as usual as most training faces
 UNUSUAL_WEIGHT = 2  # on the log of those odds, for each deviation that a face is more unusual
+MILD_WEIGHT = 2  # on that log too, for a mild shift of many people, as another camera gives
 STRAYS = 1e-3  # the share of scores that may be anything, as of one person under two names
 NORMAL = NormalDist()
 
@@ -66,12 +67,15 @@ class Crowding:
         bins = np.nan_to_num(places.clip(0, size - 2), nan=size - 1).astype(int)
         bins += size * np.arange(len(faces))[:, None]
         counts = np.bincount(bins.ravel(), minlength=size * len(faces)).reshape(-1, size)[:, :-1]
-        shifts = np.tile(SHIFTS, len(SHARES))
+        shifts, shares = np.tile(SHIFTS, len(SHARES)), SHARES.repeat(len(SHIFTS))
         prior = np.log(CROWDED_ODDS * np.exp(-shifts) / np.exp(-shifts).sum())
+        prior += MILD_WEIGHT * ((shares >= 0.2) & (shifts < 1))
         logs = counts @ self.logs.T
         logs[:, 1:] += prior + UNUSUAL_WEIGHT * profile.unusualness(self.profile, faces)[:, None]
         weights = np.exp(logs - logs.max(1, keepdims=True))
         expected = weights[:, 1:] @ shifts / weights.sum(1)
+        # A moderate shift is often half missed, so it gets a margin. A slight one is only doubt.
+        expected = np.minimum(1.6 * expected - 0.1, expected + 0.25)
         # A shift lifts one pattern only, and the threshold already allows for all of them.
         allowed = NORMAL.inv_cdf(fmr) - NORMAL.inv_cdf(fmr / self.tries)
         return self.spread * np.maximum(expected - allowed, 0)
