@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nfr_jax.common.errors import InputError, unknown
+from nfr_jax.data.dataset import as_floats
 from nfr_jax.model.fitting import fit
 from nfr_jax.model.registry import MethodLike, find_method
 
@@ -53,7 +54,7 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """Fits the method. Each row's person comes from `subjects`, or from `y` if that is None."""
         if self.output not in OUTPUTS:
             raise unknown("output", self.output, OUTPUTS)
-        rows = validate_data(self, X, dtype=np.float32)
+        rows = validate_data(self, _rows(X), dtype=np.float32)
         people = y if subjects is None else subjects
         if people is None:
             if not self.method or find_method(self.method).kind.needs_subjects:
@@ -69,7 +70,7 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def transform(self, X: ArrayLike) -> np.ndarray:
         """One template per row of `X`."""
         check_is_fitted(self)
-        return self._templates(validate_data(self, X, dtype=np.float32, reset=False))
+        return self._templates(validate_data(self, _rows(X), dtype=np.float32, reset=False))
 
     def _templates(self, rows: np.ndarray) -> np.ndarray:
         key = None
@@ -77,3 +78,7 @@ class TemplateTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             # Mix the data into the key, so that training and test rows get different random draws.
             key = jax.random.fold_in(jax.random.key(self.random_state), zlib.crc32(rows.tobytes()))
         return getattr(self.model_, self.output)(rows, key)
+
+
+def _rows(values: Any) -> Any:
+    return values if hasattr(values, "columns") else as_floats(values)  # a frame keeps its names

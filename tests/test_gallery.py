@@ -140,7 +140,10 @@ def test_only_negatives_reach_the_disk_whatever_the_seed(model, people, tmp_path
         done = subprocess.run(
             command, cwd=home, env=os.environ | places, capture_output=True, umask=0
         )
-        assert (done.stdout, done.stderr) == (b"Enrolled 1 and replaced 0.\n", b"")
+        assert (done.stdout, done.stderr) == (
+            b"Enrolled 1 and replaced 0.\n",
+            b"Read 1 face of 1 person.\n",
+        )
         assert stat.S_IMODE((home / name).stat().st_mode) == 0o600
     assert sorted(file.name for file in home.rglob("*")) == ["a", "b"]
     first, second = (Store(home / name, ModelKey.of(model)).get("0") for name in "ab")
@@ -242,7 +245,10 @@ def test_a_name_that_is_not_text_is_refused(gallery, people):
 def test_errors_are_json_with_a_code(args, code, files, nfr):
     verb, *flags = args.split()
     status, out, errors = nfr(verb, *files, *flags, "--json")
-    assert (status, json.loads(out)) == (2, {"error": errors[len("Error: ") : -1], "code": code})
+    assert (status, json.loads(out)) == (
+        2,
+        {"error": errors.partition("Error: ")[2][:-1], "code": code},
+    )
 
 
 def test_faces_that_were_passed_over_are_reported(people, files, nfr, monkeypatch):
@@ -357,7 +363,7 @@ def test_a_service_account_with_nothing_writable_and_an_ascii_terminal(files, ga
     settings = {"HOME": str(Path("home").absolute()), "PYTHONIOENCODING": "ascii"}
     command = [sys.executable, shutil.copy(LAUNCH, "."), "identify", *files, "--input=probe.npz"]
     done = subprocess.run(command, env=kept | settings, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, "Read 1 face of 1 person.\n")
     assert done.stdout.startswith("row 1: \\u674e\n")
 
 

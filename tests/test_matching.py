@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nfr_jax import InputError
-from nfr_jax.matching import accelerator, cpu, index
+from nfr_jax.matching import accelerator, cpu, index, sliced
 from nfr_jax.matching.packing import Layout
 
 
@@ -108,3 +108,24 @@ def test_nothing_to_search():
 def test_what_is_no_template_is_refused(probe, cause):
     with pytest.raises(InputError, match=cause):
         index.PackedIndex(Layout(3, 3), Layout(3, 3).empty(1)).search(probe)
+
+
+@given(st.integers(1, 700), st.integers(3, 16), st.integers(1, 1100), st.integers(0, 99))
+def test_the_kernel_for_many_probes_equals_brute_force(length, bins, count, seed):
+    rng = np.random.default_rng(seed)
+    probes, references = (rng.integers(bins, size=(n, length), dtype=np.uint8) for n in (9, count))
+    found = sliced.distances(
+        sliced.prepared(probes)[2:], Layout(length, bins).pack(references), bins
+    )
+    np.testing.assert_array_equal(found[:, :count], (probes[2:, None] != references).sum(-1))
+
+
+@pytest.mark.parametrize("length", [sliced.MAX_LENGTH, 65_536])
+def test_many_probes_that_differ_everywhere_score_one(length):
+    layout = Layout(length, 3)
+    ones = index.PackedIndex(layout, layout.pack(np.ones((513, length), np.uint8)))
+    assert (ones.scores(np.full((130, length), 2)) == 1).all()
+
+
+def test_the_full_adders_truth_tables_are_parity_and_majority():
+    assert sliced.TRUTH_TABLES == [0b10010110, 0b11101000]

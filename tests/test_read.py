@@ -169,7 +169,7 @@ def test_a_bare_vector_needs_no_subject(save, content, name):
         (" \n\n", "no rows"),
         (CLEAN + "Total,,,,1.88,3.25,5.5", "the total of the others"),
         ("ann,0.1,0.2\nbea,0.3,0.4\n", "'ann' in '#1'"),
-        ("name,embedding\nann,[1 2]\n", "--columns=subject=NAME.*labels are: name"),
+        ("who,embedding\nann,[1 2]\n", "--columns=subject=NAME.*labels are: who"),
         ("subject,a0,a1,b0,b1\nx,.1,.2,.3,.4\n", "at 'b0' and 'a0'.*--columns=embedding="),
         ("subject,embedding\na,[1 2 3]\nb,[1 ... 3]\n", "row 2 .* cut short"),
         ("subject,embedding\na,[1 2]\nb,[1 2 3]\nc,[1 2 3]\n", "row 1 .* 2 values where most"),
@@ -287,7 +287,10 @@ def test_a_join_by_order_is_said(save, shuffled, nfr, tmp_path):
     table = save(male_table("user_id,Male", "7{n},{male}"))
     flags = [f"--input={shuffled}", f"--labels={table}", f"--output={tmp_path / 'out.npz'}"]
     status, _, said = nfr("embed", *flags, "--columns=join=order")
-    assert (status, said) == (0, "faces.csv is joined to the data by row order.\n")
+    assert (status, said) == (
+        0,
+        "Read 4 faces of 4 people.\nfaces.csv is joined to the data by row order.\n",
+    )
     assert np.load(tmp_path / "out.npz")["male"].tolist() == ["1", "1", "-1", "-1"]
     assert "Name columns as in" in nfr("embed", *flags, "--columns=subject")[2]
     assert "is an input" in nfr("embed", f"--input={shuffled}", f"--output={shuffled}")[2]
@@ -372,8 +375,8 @@ def test_json_with_each_persons_vectors(save):
     assert data.embeddings.tolist() == [[1, 2], [3, 4], [5, 6]]
     with pytest.raises(InputError, match="row 2 .* no embedding"):
         read_embeddings(save('{"b": [[1, 2]], "a": [], "c": [3, 4]}', "f.json"))
-    with pytest.raises(InputError, match="--columns=subject=NAME.*labels are: names"):
-        read_embeddings(save('{"names": ["a"], "encodings": [[1, 2, 3]]}', "f.json"))
+    with pytest.raises(InputError, match="--columns=subject=NAME.*labels are: whom"):
+        read_embeddings(save('{"whom": ["a"], "encodings": [[1, 2, 3]]}', "f.json"))
     labels = save('{"a": "F", "b": "M"}', "labels.json")
     data = read_embeddings(save('{"b": [1, 2], "a": [5, 6]}', "f.json"), labels)
     assert data.attributes["label"].tolist() == ["m", "f"]

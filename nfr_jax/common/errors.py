@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
@@ -24,8 +25,14 @@ class InputError(ValueError):
     """
 
     def __init__(self, message: str, code: str = "bad_input") -> None:
-        super().__init__(message)
+        super().__init__("\n".join(map(_shortened, message.splitlines())))
         self.code = code
+
+
+def _shortened(line: str) -> str:
+    """Cuts any very long word, which can only be the user's data, and then a very long line."""
+    line = re.sub(r"(\S{120})\S{80,}(\S{60})", r"\1...\2", line[:10_000] + line[10_000:][-200:])
+    return line if len(line) <= 800 else f"{line[:500]}...{line[-200:]}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nfr_jax.common.errors import InputError
+from nfr_jax.common.errors import InputError, brief
 from nfr_jax.common.text import plain_subject
 
 MAX_WIDTH = 65_536
@@ -47,6 +47,11 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.embeddings)
+
+    def __str__(self) -> str:
+        people = len(set(self.subjects.tolist()) - {""}) if self.has_identities else 0
+        whose = {0: "unnamed people", 1: "1 person"}.get(people, f"{people:,} people")
+        return f"{len(self):,} face{'s' * (len(self) != 1)} of {whose}"
 
     @property
     def width(self) -> int:
@@ -114,9 +119,10 @@ def as_embeddings(values: ArrayLike, width: int | None = None) -> np.ndarray:
     """
     try:
         with np.errstate(over="ignore"):
-            rows = np.atleast_2d(np.asarray(values, np.float32))
+            rows = np.atleast_2d(as_floats(values))
     except (TypeError, ValueError) as error:
-        raise InputError(f"Embeddings must be rows of numbers of one length: {error}") from None
+        cause = brief(error)
+        raise InputError(f"Embeddings must be rows of numbers of one length: {cause}") from None
     if rows.ndim != 2 or not 0 < rows.shape[1] <= MAX_WIDTH:
         raise InputError(f"Embeddings must be (n, d) with d of 1 to {MAX_WIDTH}, not {rows.shape}.")
     if width is not None and rows.shape[1] != width:
@@ -128,6 +134,17 @@ def as_embeddings(values: ArrayLike, width: int | None = None) -> np.ndarray:
             more = f", as are {bad.size - 1} more" if bad.size > 1 else ""
             raise InputError(f"The embedding in row {bad[0] + 1} (counted from 1) {fault}{more}.")
     return rows
+
+
+def as_floats(values: Any) -> np.ndarray:
+    """Arrays, tensors or a column of those as float32, less any batch axis of one."""
+    if hasattr(values, "detach"):  # PyTorch's, which may be bfloat16, on a GPU or in a graph
+        values = values.detach().float().cpu()
+    listed = isinstance(values, list | tuple) and any(hasattr(one, "detach") for one in values[:1])
+    if listed or (getattr(values, "dtype", None) == np.dtype(object) and np.ndim(values) == 1):
+        values = list(map(as_floats, values))
+    array = np.asarray(values, np.float32)
+    return array.reshape(-1, array.shape[2]) if array.ndim == 3 and 1 in array.shape[:2] else array
 
 
 def as_text(values: ArrayLike, what: str, count: int) -> np.ndarray:

@@ -30,8 +30,8 @@ def read_input(
     """Reads embeddings, or makes them from photos.
 
     Args:
-        path: an embeddings file, one photo, a folder of `person/image` files, or a flat folder
-            of one person's photos. A photo's subject is the name of its folder. A folder
+        path: an embeddings file, one photo, a folder of `person/image` files, or a flat folder.
+            A folder
             of UTKFace, FairFace or CelebA is recognised by its layout.
         extractor: the `extractor` section of a configuration.
         labels: a label table.
@@ -40,10 +40,11 @@ def read_input(
         keep_poor: if false, `quality` drops a poor photo, and a row that was embedded from one.
         **how: the keywords of `extract`.
     """
+    how_named = (columns or {}).get("subject", "")
     if is_embeddings_file(path):
         data = read_embeddings(path, labels, columns, need_subjects=need_subjects)
     else:
-        photos = _photos(Path(path).expanduser()).with_labels(labels, columns)
+        photos = _photos(Path(path).expanduser(), how_named).with_labels(labels, columns)
         data = (photos.with_subjects() if need_subjects else photos).embed(extractor, **how)
     return data.without_poor_photos() if how.get("quality") and not keep_poor else data
 
@@ -54,7 +55,7 @@ def recognise(files: list[Entry]) -> Photos | None:
     return photos and photos.with_columns({}, *listing_notes(files))
 
 
-def _photos(path: Path) -> Photos:
+def _photos(path: Path, how: str) -> Photos:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     whole = Path(os.path.normpath(path.absolute()))
@@ -69,5 +70,9 @@ def _photos(path: Path) -> Photos:
     notes = listing_notes(entries)
     if not (images := [entry for entry in entries if entry.is_image]):
         raise InputError(" ".join([f"{path} {fault}.", *notes[:1]]))
-    cells = {"subject": folder_subjects(images, folder.name), "image": [i.name for i in images]}
+    subjects, note = folder_subjects(images, folder.name, how * how.startswith("@"))
+    cells, notes = (
+        {"subject": subjects, "image": [i.name for i in images]},
+        notes + (note,) * bool(note),
+    )
     return Photos(images, {name: tidy(name, np.array(cells[name])) for name in cells}, (), notes)

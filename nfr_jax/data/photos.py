@@ -12,6 +12,7 @@ from nfr_jax.data.dataset import Dataset, none_usable
 from nfr_jax.data.files.columns import Columns, Naming, as_dataset
 from nfr_jax.data.files.labels import join_labels
 from nfr_jax.data.files.listing import Entry
+from nfr_jax.data.files.meaning import BY_FILE, people_in, said
 from nfr_jax.data.look_alikes import with_groups
 from nfr_jax.data.selection import kept_attributes, kept_rows, parse_naming
 from nfr_jax.faces.extract import extract
@@ -94,12 +95,17 @@ class Photos:
         return photos.take(kept_rows(people, config)).embed(config.extractor, cache=True)
 
 
-def folder_subjects(images: list[Entry], folder: str) -> list[str]:
-    """Each image's person: the folder in a `person/image` path, and "" for any other path.
+def folder_subjects(images: list[Entry], folder: str, how: str = "") -> tuple[list[str], str]:
+    """Each image's person, and a note if that is its file name.
 
-    If no image is in a subfolder, all belong to one person, named `folder`.
+    The person is the folder in a `person/image` path, and "" for a deeper one. If no image is in a
+    subfolder, they are named by their files if those look like names, and else all are `folder`.
     """
     paths = [image.name.split("/") for image in images]
-    if all(len(parts) == 1 for parts in paths):
-        return [folder] * len(paths)
-    return [parts[0] if len(parts) == 2 else "" for parts in paths]
+    flat = all(len(parts) == 1 for parts in paths)
+    if flat or how == BY_FILE:
+        people, found = people_in([f"{folder}/{parts[-1]}" for parts in paths], how)
+        if found == BY_FILE:
+            return people, said(found) * (found != how)
+        return [folder] * len(paths), ""
+    return [parts[0] if len(parts) == 2 else "" for parts in paths], ""

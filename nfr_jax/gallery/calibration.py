@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nfr_jax.common.errors import InputError
-from nfr_jax.data.dataset import Dataset
+from nfr_jax.data.dataset import Dataset, checked
 from nfr_jax.data.people import MIN_REPEATED, repeated, sample_rows
 from nfr_jax.evaluation import splits
 from nfr_jax.gallery import thresholds
@@ -37,7 +37,7 @@ def fit_calibrated(
     fitted on everybody, and the thresholds come from cross-validation (`calibrate_in_turns`).
     """
     thresholds.check_fmr(fmr)
-    data = data.without_poor_photos()  # which a gallery would never see
+    data = checked(data).without_poor_photos()  # which a gallery would never see
     if not data.has_identities:
         raise InputError("Thresholds need to know who is who, and this data has no identities.")
     if (people := len(np.unique(data.subjects))) < MIN_PEOPLE:

@@ -6,10 +6,11 @@ import numpy as np
 
 from nfr_jax.common.parallel import cores, spans, thread_map
 from nfr_jax.core.templates import share_of
-from nfr_jax.matching import popcount
+from nfr_jax.matching import popcount, sliced
 from nfr_jax.matching.packing import Layout
 
-PROBE_BLOCK = 256
+MANY_PROBES = 128  # from here, turning the references on their side pays
+PROBE_BLOCK = 512
 BLOCK_PAIRS = 1 << 18
 THREAD_BYTES = 1 << 28  # least bytes to compare per thread, or starting it costs more than it saves
 
@@ -17,7 +18,7 @@ Blocks = Iterator[tuple[slice, slice, np.ndarray]]
 
 
 class CpuMatcher:
-    """Compares probes with packed references by popcount."""
+    """Compares probes with packed references by the quicker of two kernels."""
 
     effort = 1  # per byte of the references
 
@@ -26,6 +27,9 @@ class CpuMatcher:
 
     def prepared(self, probes: np.ndarray) -> np.ndarray:
         """Probes in the form that the kernel takes."""
+        many = len(probes) >= MANY_PROBES and len(self.packed) >= sliced.LANES
+        if many and self.layout.length <= sliced.MAX_LENGTH:
+            return sliced.prepared(probes)
         return self.layout.pack(probes)
 
     def scores(self, probes: np.ndarray, out: np.ndarray) -> None:
@@ -81,7 +85,9 @@ class CpuMatcher:
         return sum(counts[1:], counts[0]), np.max(highest, axis=0)
 
     def _distances(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
-        return popcount.distances(probes, references)
+        if probes.shape[1:] == references.shape[1:]:  # they are packed
+            return popcount.distances(probes, references)
+        return sliced.distances(probes, references, self.layout.bins)
 
     def _each_share(self, reduce: Callable[[Blocks], object], packed: np.ndarray) -> list:
         """Splits the blocks of distances among threads, and returns each thread's `reduce`."""
@@ -90,6 +96,7 @@ class CpuMatcher:
         threads = max(1, min(work // THREAD_BYTES, cores()))
         height = min(len(packed), PROBE_BLOCK)
         width = min(BLOCK_PAIRS // max(height, 8), -(-len(self.packed) // threads))
+        width += -width % sliced.LANES
         row_spans, column_spans = spans(len(packed), height), spans(len(self.packed), width)
 
         def blocks(thread: int) -> Blocks:

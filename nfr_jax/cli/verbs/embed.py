@@ -15,11 +15,13 @@ from nfr_jax.data.selection import parse_naming
 
 def read(flags: FlagValues, need_subjects: bool = True, **how: Any) -> Dataset:
     """The faces in `--input`. Failed photos, extra faces in photos and notes go to stderr."""
+    one_person = "subject" in flags and flags.subject  # so file names are not people
+    naming = {"subject": "@given"} if one_person else {}
     data = read_input(
         flags.input,
         flags.config.extractor,
         labels=flags.labels if "labels" in flags else None,
-        columns=parse_naming(flags.columns),
+        columns=naming | parse_naming(flags.columns),
         need_subjects=need_subjects,
         **how,
     )
@@ -27,7 +29,7 @@ def read(flags: FlagValues, need_subjects: bool = True, **how: Any) -> Dataset:
     for image, count in data.bystanders:
         faces = f"{count} other faces were" if count > 1 else "1 other face was"
         lines.append(f"In {image}, {faces} passed over.")
-    for line in (*lines, *data.notes):
+    for line in (f"Read {data}.", *lines, *data.notes):
         print(printable(line), file=sys.stderr)
     return data
 

@@ -24,6 +24,7 @@ ROLES = {
     "has_identities": ("has_identities",),
     "photo_fault": ("photo_fault",),
 }
+SETTINGS = ("join", "sheet", "rows")  # keys of a `Naming` that name no column
 NAME_IT = "Name the embedding with --columns=embedding=NAME."
 POSITION = re.compile(r"#\d+")
 NUMBER = re.compile(r"(?i)\s*[-+\N{MINUS SIGN}]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)\s*")
@@ -40,7 +41,7 @@ def plain_name(name: str) -> str:
 def renames(naming: Naming) -> dict[str, str]:
     """Maps the `plain_name` of each column in `naming` to its new name."""
     pairs = ((plain_name(old), plain_name(new)) for new, old in naming.items())
-    return {old: new for old, new in pairs if new not in ("join", "sheet")}
+    return {old: new for old, new in pairs if new not in SETTINGS and old[:1] != "@"}
 
 
 def standard_names(names: Iterable[str], path: Path, naming: Naming) -> list[str]:
@@ -64,8 +65,12 @@ def standard_names(names: Iterable[str], path: Path, naming: Naming) -> list[str
 
 def tidy(name: str, values: np.ndarray) -> np.ndarray:
     """A column as strings with normalised spelling. Names keep their case and leading zeros."""
-    text = _as_text(values)
-    return plain_subjects(text) if name in ROLES else respelled(text, _label)
+    return as_cells(values) if name in ROLES else respelled(as_cells(values), _label)
+
+
+def as_cells(values: np.ndarray) -> np.ndarray:
+    """A column as strings, in the spelling of a name."""
+    return plain_subjects(_as_text(values))
 
 
 def as_dataset(embeddings: np.ndarray, columns: Columns, notes: Sequence[str] = ()) -> Dataset:
@@ -76,7 +81,9 @@ def as_dataset(embeddings: np.ndarray, columns: Columns, notes: Sequence[str] = 
     return Dataset(
         embeddings,
         subjects=columns.get("subject", np.full(len(embeddings), "")),
-        attributes={name: labels for name, labels in columns.items() if name not in ROLES},
+        attributes={
+            name: tidy(name, cells) for name, cells in columns.items() if name not in ROLES
+        },
         images=columns.get("image"),
         extractor="".join(models),
         notes=tuple(notes),

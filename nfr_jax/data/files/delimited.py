@@ -31,7 +31,7 @@ def read_delimited(path: Path, known: set[str], text: str = "") -> Rows:
     """
     with io.StringIO(text) if text else path.open(encoding="utf-8-sig") as file:
         head = list(itertools.islice(iter(lambda: file.readline(_BLOCK_BYTES), ""), _HEAD_LINES))
-    mark, lines = _cut(head, known, path.suffix.lower() == ".txt")
+    mark, lines = _cut(head, known, path.suffix.lower() in (".txt", ".list", ".lst"))
     last = lines[max(lines)]
     first = min(lines)  # Further down, a known name among numbers is only a label such as "person".
     headers = (n for n, cells in lines.items() if n == first or _is_header(cells))
@@ -42,7 +42,9 @@ def read_delimited(path: Path, known: set[str], text: str = "") -> Rows:
     start = named[0] if named else next(tops)
     names, skip = lines[start], start + 1
     if any(map(POSITION.fullmatch, known)) or not (named or _is_header(names)):
+        is_path = IMAGE_NAME.fullmatch(names[0]) and "#1" not in known
         names, skip = [f"#{place + 1}" for place in range(len(names))], start
+        names[0] = "image" if is_path and names[3:] else names[0]  # a path, then its values
     elif skip >= len(head):
         raise InputError(f"{path} has no rows.")
     elif names[0] == "#" and len(names) == len(last) + 1:  # as in LFW's attributes

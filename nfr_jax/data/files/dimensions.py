@@ -73,6 +73,10 @@ def parse(batch: pa.RecordBatch, names: list[str]) -> np.ndarray:
         bare = pc.replace_substring(pc.replace_substring_regex(cells, _WRAPPING, " "), ",", " ")
         bare = pc.utf8_trim_whitespace(bare)
         cells = pc.ascii_split_whitespace(pc.if_else(pc.equal(bare, ""), None, bare))
+    while pa.types.is_nested(cells.type.value_type):  # a batch axis of one
+        if (row := pc.index(pc.not_equal(pc.list_value_length(cells), 1), True).as_py()) >= 0:
+            raise BadRow(row, "has a matrix in place of one embedding")
+        cells = cells.flatten()
     sizes = pc.list_value_length(cells).fill_null(0).to_numpy()
     width = int(np.bincount(sizes).argmax())
     if (odd := np.flatnonzero((sizes != width) | (sizes == 0))).size:

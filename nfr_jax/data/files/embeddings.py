@@ -1,5 +1,7 @@
-"""Embedding files: NumPy's, Parquet, CSV, JSON and Excel."""
+"""Embedding files. Each reader gives vectors and columns, and `meaning` finds who it is."""
 
+import collections
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -7,17 +9,29 @@ import numpy as np
 from nfr_jax.common.atomic import PathLike
 from nfr_jax.common.errors import InputError, reading
 from nfr_jax.data.dataset import Dataset, as_embeddings
-from nfr_jax.data.files.columns import NAME_IT, ROLES, Naming, as_dataset, standard_names, tidy
+from nfr_jax.data.files import arrays
+from nfr_jax.data.files.columns import ROLES, Naming, as_cells, as_dataset
 from nfr_jax.data.files.labels import join_labels
-from nfr_jax.data.files.npz import read_array, read_arrays, write_arrays
+from nfr_jax.data.files.listing import ARCHIVE, walk
+from nfr_jax.data.files.meaning import CHOICE, with_people
+from nfr_jax.data.files.npz import read_array, write_arrays
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
-SUFFIXES = (".npz", ".npy", *TABLE_SUFFIXES, ".txt", ".json", ".jsonl", ".xlsx", ".xls", ".ods")
+TEXT_SUFFIXES = (".txt", ".list", ".lst", ".json", ".jsonl", ".xlsx", ".xls", ".ods")
+SUFFIXES = (".npy", *arrays.READERS, *TABLE_SUFFIXES, *TEXT_SUFFIXES)
+# Loading these runs whatever code they hold, so the user gets a line that converts a trusted one.
+PICKLES = {".pkl": "pickle", ".pickle": "pickle", ".pt": "torch", ".pth": "torch"}
+CONVERT = (
+    "import sys, json, {0}; json.dump({0}.load(open(sys.argv[1], 'rb')), open('faces.json', 'w'), "
+    "default=lambda x: x.to_dict('records') if hasattr(x, 'columns') else x.tolist())"
+)
 
 
 def is_embeddings_file(path: PathLike) -> bool:
-    """Whether `path` is named like a file that `read_embeddings` reads."""
-    return Path(path).suffix.lower() in SUFFIXES and not Path(path).is_dir()
+    """Whether `path` is named like a file for `read_embeddings`, or is a folder of such files."""
+    if not (place := Path(path).expanduser()).is_dir():
+        return place.suffix.lower() in (*SUFFIXES, *PICKLES)
+    return bool(path and _vector_files(place))
 
 
 def read_embeddings(
@@ -30,7 +44,7 @@ def read_embeddings(
     """Reads embeddings, or templates from any method, with their subjects and attributes.
 
     Args:
-        path: an .npz, .npy, Parquet, CSV, TSV, JSON, JSON Lines or Excel file.
+        path: a file of a format that docs/files.md lists, or a folder with a file per face.
         labels: a table of subjects or attributes. An .npy file's default is the one beside it.
         columns: which column or array is which, as in `{"subject": "name", "embedding": "vec"}`.
         need_subjects: if false, rows without a subject are read, and their subject is "".
@@ -40,14 +54,25 @@ def read_embeddings(
     # Positions name the columns of the label table, if there is one.
     own = {new: old for new, old in naming.items() if not (table and old.startswith("#"))}
     values, found, header, left_out = _read_file(path, own)
-    found, notes = join_labels((values := _checked(values, path), found, header), table, naming)
-    dataset = as_dataset(values, found, left_out + notes)
+    values, how = _checked(values, path), naming.get("subject", "")
+    named, guess = with_people(found, how)
+    joined, notes = join_labels((values, named, header), table, naming, guessed=bool(guess))
+    if "subject" not in named or not np.array_equal(joined.get("subject", ()), named["subject"]):
+        joined, guess = with_people(joined, how, sole=need_subjects)  # the table's may be paths too
+    dataset = as_dataset(values, joined, left_out + guess + notes)
+    logging.getLogger("nfr_jax").info("Read %s from %s.", dataset, path)
     return checked_subjects(dataset, path) if need_subjects else dataset
 
 
 def checked_subjects(dataset: Dataset, path: PathLike) -> Dataset:
     """Refuses rows without a subject."""
     empty = np.flatnonzero(dataset.subjects == "")
+    if empty.size == len(dataset) and dataset.images is not None:
+        raise InputError(
+            f"{path} has paths, such as {str(dataset.images[0])[-60:]!r}, but no 'subject' column. "
+            f"Say whether the folders or the file names are the people: {CHOICE}. "
+            "Or name a column with subject=NAME, or a table with --labels."
+        )
     if empty.size == len(dataset):
         raise InputError(
             f"{path} does not say who is in each row. Add a 'subject' column, name one with "
@@ -84,41 +109,47 @@ def check_ending(path: PathLike) -> None:
 
 def _read_file(path: Path, naming: Naming) -> tuple[np.ndarray, dict, list[str], list[str]]:
     """The file's `Contents`, and notes on what is left out."""
+    if path.is_dir() and (files := _vector_files(path)):
+        rows = [_checked(_read_file(file, {})[0], file) for file in files]
+        for file, one in zip(files, rows, strict=True):
+            if one.shape[1] != rows[0].shape[1]:
+                raise InputError(f"{file} and {files[0]} have embeddings of different widths.")
+        names = np.repeat(
+            [file.relative_to(path).as_posix() for file in files], list(map(len, rows))
+        )
+        return np.vstack(rows), {"image": as_cells(names)}, [], []
     if (suffix := path.suffix.lower()) == ".npy":
         return read_array(path), {}, [], []
     with reading(path, "embeddings"):
+        if suffix in PICKLES:
+            raise InputError(
+                f"{path} is a pickle, which could run any code. If you trust it, convert it:\n"
+                f'python -c "{CONVERT.format(PICKLES[suffix])}" FILE'
+            )
         if suffix not in SUFFIXES:
             raise InputError(f"{path} is no embeddings file: those end in {', '.join(SUFFIXES)}.")
-        if suffix == ".npz":
-            return _split_arrays(read_arrays(path), path, naming)
+        if suffix in arrays.READERS:
+            return arrays.read_named(path, naming)
     from nfr_jax.data.files.tables import read_table  # pyarrow is slow to import
 
     return *read_table(path, naming), []
 
 
-def _split_arrays(stored: dict[str, np.ndarray], path: Path, naming: Naming) -> tuple:
-    arrays = dict(zip(standard_names(stored, path, naming), stored.values(), strict=True))
-    matrices = [name for name, array in arrays.items() if array.ndim == 2 and array.shape[1] > 1]
-    if len(found := ["embedding"] if "embedding" in arrays else matrices or list(arrays)) != 1:
-        raise InputError(f"{path} holds the arrays {str(list(stored))[:200]}. {NAME_IT}")
-    count, columns, notes = len(np.atleast_2d(values := arrays.pop(found[0]))), {}, []
-    for name, array in ((name, array) for name, array in arrays.items() if name):
-        one_for_all = array.size == 1 and name in ROLES and (name == "extractor" or not array.ndim)
-        if one_for_all or array.shape in ((count,), (count, 1)):
-            cells = tidy(name, array.ravel())
-            columns[name] = cells.repeat(count) if one_for_all and name != "extractor" else cells
-        elif name in ROLES:
-            raise InputError(f"{path}: {name!r} has shape {array.shape} for {count:,} embeddings.")
-        else:
-            notes.append(f"The array {name!r} of {path.name} is not one label per row; left out.")
-    return values, columns, list(stored), notes
+def _vector_files(folder: Path) -> list[Path]:
+    """A folder's files of the most common kind, unless it has photos or archives."""
+    kinds = collections.defaultdict(list)
+    for entry in walk(folder):
+        if entry.is_image or ARCHIVE.fullmatch(entry.name):
+            return []
+        kinds[Path(entry.name).suffix.lower()].append(folder / entry.name)
+    kind = max(kinds, key=lambda kind: len(kinds[kind]), default="")
+    nested = any(file.parent != folder for file in kinds[kind])  # or they may be label tables
+    return sorted(kinds[kind]) if kind == ".npy" or (kind in SUFFIXES and nested) else []
 
 
 def _checked(values: np.ndarray, path: Path) -> np.ndarray:
     if values.dtype.kind not in "fiub":
         raise InputError(f"{path}: embeddings must be real numbers, not {values.dtype.name}.")
-    if values.ndim == 3 and values.shape[1] == 1:  # a model's outputs, stacked batch by batch
-        values = values[:, 0]
     if not values.ndim or not values.size:
         raise InputError(f"{path} has no rows of embeddings: their shape is {values.shape}.")
     try:

@@ -1,31 +1,48 @@
 """Joins a label table to the data, on a column of images or subjects (the *key*), or by order."""
 
+import json
 import posixpath
+import re
 from pathlib import Path
 
 import numpy as np
 
 from nfr_jax.common.atomic import PathLike
-from nfr_jax.common.errors import InputError, unknown
+from nfr_jax.common.errors import InputError, reading, unknown
 from nfr_jax.data.files import columns
-from nfr_jax.data.files.columns import NUMBER, ROLES, Columns, Contents, Naming, plain_name, tidy
+from nfr_jax.data.files.columns import (
+    NUMBER,
+    ROLES,
+    Columns,
+    Contents,
+    Naming,
+    as_cells,
+    plain_name,
+    tidy,
+)
 from nfr_jax.data.files.listing import IMAGE_NAME
+from nfr_jax.data.files.npz import read_array
 
 _Match = tuple[str, str, np.ndarray]  # (the data's key, the table's column, each row's index in it)
+_MARK = re.compile(r"[,;|\t]|\s-?[\d.]+\s*$")  # shows that a line has several cells
+_HEADERS = {*ROLES["subject"], *ROLES["image"], "name", "label", "gender", "race", "age"}
 _BY_POSITION = "name every column by its position, as in --columns=image=#1,subject=#2"
 
 
-def join_labels(data: Contents, file: PathLike | None, naming: Naming) -> tuple[Columns, list[str]]:
+def join_labels(
+    data: Contents, file: PathLike | None, naming: Naming, guessed: bool = False
+) -> tuple[Columns, list[str]]:
     """The data's columns merged with the label table in `file`, and notes on how they were joined.
 
-    Where both have a value, the table's is used.
+    Where both have a value, the table's is used. Subjects that were `guessed` from paths give way
+    to any others.
     """
     (values, joined, header), path = data, Path(file or "").expanduser()
     if file:
-        from nfr_jax.data.files.tables import read_table  # pyarrow is slow to import
-
-        lines, table, names = read_table(path, naming, values.shape[1])
-        header = header + names
+        table, names = _read_labels(path, naming, values.shape)
+        header, lines = header + names, max(table.values(), key=len, default=())
+        if guessed and "subject" in table and set(table["subject"]).isdisjoint(joined["subject"]):
+            joined = {name: cells for name, cells in joined.items() if name != "subject"}
     if absent := columns.renames(naming).keys() - (held := set(map(plain_name, header))):
         raise InputError(str(unknown("column", min(absent), held))[:300])
     if not file:
@@ -35,19 +52,19 @@ def join_labels(data: Contents, file: PathLike | None, naming: Naming) -> tuple[
     count, keys = len(values), [key for key in ("image", "subject") if any(joined.get(key, ""))]
     match = None if naming.get("join") == "order" else _find_key(keys, joined, table, path)
     key, name, rows = match or ("", "", np.arange(count))
-    labels = {other: tidy(other, table[other]) for other in table if other not in (name, "index")}
+    labels = {other: table[other] for other in table if other not in (name, "index")}
     if key and np.array_equal(joined[key], table[name]):  # The rows already line up one to one.
         rows = np.arange(count)
     elif key:
         labels.pop("image", None)  # It would be one of the person's images, not each row's own.
-        _check_one_value(key, table[name], labels, path)
+        _check_one_value(key, table[name], {n: tidy(n, one) for n, one in labels.items()}, path)
     elif len(lines) != count:
         fault = f"has {len(lines):,} rows for {count:,} embeddings, and no column that is their key"
         raise InputError(f"{path} {fault}. If it has no header, {_BY_POSITION}.")
     if not labels:
         raise InputError(f"{path} has no column of labels.")
     for other, cells in labels.items():
-        known = (rows >= 0) & (cells[rows] != "")
+        known = (rows >= 0) & (tidy(other, cells)[rows] != "")
         joined = joined | {other: np.where(known, cells[rows], joined.get(other, ""))}
     notes = {
         f"{path.name} is joined to the data by row order.": not key,
@@ -55,6 +72,25 @@ def join_labels(data: Contents, file: PathLike | None, naming: Naming) -> tuple[
         f"{(rows < 0).sum():,} of {count:,} images have no row in {path.name}.": rows.min() < 0,
     }
     return joined, [note for note, applies in notes.items() if applies]
+
+
+def _read_labels(path: Path, naming: Naming, shape: tuple) -> tuple[Columns, list[str]]:
+    """A label table's columns and header. A bare list with a line per embedding is of subjects."""
+    if path.suffix.lower() == ".npy":
+        return {"subject": as_cells(read_array(path).ravel())}, []
+    if path.suffix.lower() in (".txt", ".csv", ".json", ".list", ".lst"):
+        with reading(path, "a table"):
+            text = path.read_text("utf-8-sig").strip()
+            listed = path.suffix.lower() == ".json"
+            cells = (
+                json.loads(text) if listed and text[:1] == "[" else text.splitlines() * (not listed)
+            )
+            plain = all(isinstance(one, str | int) and not _MARK.search(str(one)) for one in cells)
+            if plain and len(cells) == shape[0] and plain_name(str(cells[0])) not in _HEADERS:
+                return {"subject": as_cells(np.array(cells, str))}, []
+    from nfr_jax.data.files.tables import read_table  # pyarrow is slow to import
+
+    return read_table(path, naming, shape[1])[1:]
 
 
 def _find_key(keys: list[str], data: Columns, table: Columns, path: Path) -> _Match | None:
@@ -73,7 +109,7 @@ def _find_key(keys: list[str], data: Columns, table: Columns, path: Path) -> _Ma
             if numbers and name == "index":
                 continue
             near = name == key or not stems.isdisjoint(_spellings(cell)[-1] for cell in held)
-            rows = _places(data[key], table[name], key) if near else np.array([-1])
+            rows = places(data[key], table[name], key) if near else np.array([-1])
             shared = np.count_nonzero(np.bincount(rows[rows >= 0]))
             # Ages and row numbers can equal numeric subjects by chance, so all numbers must match.
             enough = max(len(wanted), len(held)) if numbers else min(len(wanted), len(held)) / 2
@@ -114,7 +150,7 @@ def _check_one_value(key: str, cells: np.ndarray, labels: Columns, path: Path) -
             raise InputError(f"{path} gives {key} '{cells[rows[0]]}' {both} as {name!r}.")
 
 
-def _places(ours: np.ndarray, theirs: np.ndarray, key: str) -> np.ndarray:
+def places(ours: np.ndarray, theirs: np.ndarray, key: str) -> np.ndarray:
     """The first index in `theirs` of each of `ours`, or -1.
 
     If no image paths match as they are, the shorter forms from `_spellings` are tried.

@@ -75,7 +75,7 @@ def list_files(path: Path, archives: str = "") -> list[Entry]:
     if not path.is_dir():
         entries = _members(path) if path.exists() else []
         return _unwrapped(sorted(entries, key=lambda entry: entry.name))
-    entries = list(_walk(path.absolute(), "", frozenset()))
+    entries = list(walk(path.absolute()))
     for entry in tuple(entries):
         match = ARCHIVE.fullmatch(entry.name)
         if match and re.fullmatch(archives, match[1]) and not (path / match[1]).is_dir():
@@ -109,8 +109,8 @@ def _visible(name: str) -> bool:
     return not any(part.startswith((".", "__MACOSX", "@eaDir")) for part in name.split("/"))
 
 
-def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[Entry]:
-    """Follows links, except one that leads back to a folder above."""
+def walk(folder: Path, prefix: str = "", above: frozenset[Path] = frozenset()) -> Iterator[Entry]:
+    """The visible files under a folder. It follows links, except back to a folder above."""
     if (real := folder.resolve()) in above:
         return
     try:
@@ -125,7 +125,7 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[Entry]:
         name, linked = prefix + child.name, child.is_symlink()
         # Unlike the entry's own tests, these are false for a loop of links, and never raise.
         if os.path.isdir(child) if linked else child.is_dir():  # noqa: PTH112
-            yield from _walk(Path(child.path), f"{name}/", above | {real})
+            yield from walk(Path(child.path), f"{name}/", above | {real})
         elif linked and not os.path.exists(child) and not IMAGE_NAME.fullmatch(name):  # noqa: PTH110
             yield Entry(name, child.path, fault="is a link that leads nowhere")
         else:

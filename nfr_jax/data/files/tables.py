@@ -14,7 +14,7 @@ from nfr_jax.common.errors import InputError, reading
 from nfr_jax.common.limits import MAX_DOCUMENT, MAX_LABEL, check_size
 from nfr_jax.common.parallel import prefetched
 from nfr_jax.data.files import columns, dimensions
-from nfr_jax.data.files.columns import Contents, Naming, plain_name, tidy
+from nfr_jax.data.files.columns import Contents, Naming, as_cells, plain_name
 from nfr_jax.data.files.delimited import Rows, read_delimited
 
 _INDEX = re.compile(r"|index|level_0|unnamed:_[\d.]+|__index_level_\d+__")
@@ -24,7 +24,7 @@ def read_table(path: Path, naming: Naming, width: int = 0) -> Contents:
     """Reads a table of embeddings or, if `width` is given, a table of labels.
 
     `width` is that of the embeddings which the labels describe. Any vectors in a label table are
-    ignored, and its index column and the spelling of its cells are kept, for use as a join key.
+    ignored, and its index column is kept, for use as a join key.
     """
     named = plain_name(naming.get("embedding", ""))
     # Do not rename it, or it would leave its numbered run.
@@ -60,7 +60,7 @@ def _open(path: Path, naming: Naming) -> Rows:
         from nfr_jax.data.files.documents import read_excel, read_json  # pandas is slow to import
 
         check_size(path, size=path.stat().st_size, limit=MAX_DOCUMENT)
-        return read_json(path, known) if "json" in suffix else read_excel(path, known, naming)
+        return (read_json if "json" in suffix else read_excel)(path, known, naming)
     check_size(path, size=path.stat().st_size)
     if suffix != ".parquet":
         return read_delimited(path, known)
@@ -71,15 +71,12 @@ def _open(path: Path, naming: Naming) -> Rows:
 
 
 def _read(rows: Iterator, names: list[str], labels: list[str], path: Path) -> tuple:
-    """The embedding in the columns `names`, and a dict of the columns `labels`.
-
-    If `names` is empty, labels keep their case and leading zeros, since any may be a join key.
-    """
+    """The embedding in the columns `names`, and a dict of the columns `labels`."""
     blocks, parts, count = [], [], 0
     for batch in prefetched(rows):
         try:
             blocks.append(dimensions.parse(batch, names))
-            parts.append([tidy(n if names else "subject", _cells(batch, n)) for n in labels])
+            parts.append([as_cells(_cells(batch, n)) for n in labels])
             if (width := blocks[-1].shape[1]) != (usual := blocks[0].shape[1]):
                 raise dimensions.BadRow(0, f"has {width} values where the first has {usual}")
         except dimensions.BadRow as bad:

@@ -18,7 +18,7 @@ class PersonFolder(FaceBuilder):
 
     def examples(self) -> Iterator[Example]:
         images = [entry for entry in self.files if entry.is_image]
-        subjects = folder_subjects(images, self.path.absolute().name)
+        subjects, _ = folder_subjects(images, self.path.absolute().name)
         for image, subject in zip(images, subjects, strict=True):
             yield image, {"subject": subject}
 

@@ -106,7 +106,7 @@ def on_host(draw: Callable, model: Any, probes: np.ndarray, cohorts: np.ndarray)
     def matcher(packed: np.ndarray) -> CpuMatcher:
         return PatternMatcher(layout, packed, patterns) if patterns else CpuMatcher(layout, packed)
 
-    prepared = matcher(layout.empty(1)).prepared(probes)
+    prepared = matcher(layout.empty(2 * CPU_ROWS)).prepared(probes)  # as for a whole block
 
     def step(people: range, kinds: int) -> list[Totals]:
         batch, first = divmod(people.start, BATCH)

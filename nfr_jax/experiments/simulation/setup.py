@@ -1,6 +1,7 @@
 """What a simulation runs on: a model, a generator of the crowd, and the people to search for."""
 
 import dataclasses
+import sys
 from typing import Any, cast
 
 import numpy as np
@@ -37,7 +38,8 @@ def set_up(config: ConfigDict, model: Any, data: Any, population: Any) -> tuple[
     require(method.kind, 1, "The simulation")
     rng, generator = derived_rng(config.seed, "population"), cast(Any, None)
     if data is not None or config.data.path or config.data.source != "folder":
-        training, tested = _halves(rng, load_dataset(config, data), model, config.simulation.probes)
+        print(f"Read {(data := load_dataset(config, data))}.", file=sys.stderr)
+        training, tested = _halves(rng, data, model, config.simulation.probes)
         generator, people = (
             resampler(rng, training),
             f"{len(set(training.subjects)):,} other people",

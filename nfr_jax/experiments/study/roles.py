@@ -176,7 +176,8 @@ class Folds:
         if not self.pairs:
             return None
         people, tested = self.whole.subjects[self.pairs.rows], self.pairs.folds == number
-        used = tested | ~np.isin(people, method.subjects).any(1)
+        if not tested[used := ~np.isin(people, method.subjects).any(1)].any():
+            return None
         faces = self.whole.embeddings[self.pairs.rows[used]]
         return faces, (people[:, 0] == people[:, 1])[used], tested[used]
 
@@ -213,7 +214,7 @@ def _with_data(config: ConfigDict, keys: Any) -> ConfigDict:
 def _folds(config: ConfigDict, seed: int, data: Dataset, pairs: Pairs | None) -> np.ndarray:
     rng = derived_rng(seed, "folds")
     if pairs:
-        dealt = splits.assign_folds(rng, data, int(pairs.folds.max()) + 1)
+        dealt = splits.assign_folds(rng, data, max(*pairs.fold_of.values(), 2) + 1)
         return np.array(list(map(pairs.fold_of.get, data.subjects.tolist(), dealt)))
     if config.protocol != "set_aside":
         return splits.assign_folds(rng, data, config.folds)

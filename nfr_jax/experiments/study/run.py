@@ -34,6 +34,7 @@ def run(config: ConfigDict, workdir: Path, **given: Any) -> StudyResults:
     methods = plan_methods(config)
     plan_rows(config, methods)  # a bad option fails before any data is read
     settings, folds = [described(config.attack), config.linkage], Folds(config, **given)
+    print(f"Read {folds.data}.", file=sys.stderr)
     methods, notes = _possible(methods, folds)
     calibrate = folds.data.has_identities or bool(folds.train and folds.train.has_identities)
     rows, stages = plan_rows(config, methods, calibrate), Stages(workdir)
