@@ -85,7 +85,7 @@ def test_from_photos_to_a_verified_person(real_data, weights, nfr):
         if name == "person_1":
             shutil.copyfile(live, "live.jpg")
     outputs = []
-    for line in blocks("docs/gallery.md", "sh")[0].splitlines():
+    for line in blocks("docs/tutorial-store.md", "sh")[0].splitlines():
         args = shlex.split(line, comments=True)[1:]
         status, out, errors = nfr(*args, *([weights] if "--input" in line else []))
         assert status == 0, out + errors
@@ -144,6 +144,30 @@ def test_the_jax_page_runs(commit, people, tmp_path, monkeypatch, nfr):
     command = shlex.split(blocks("docs/jax.md", "sh", commit)[0])[1:]
     assert nfr(*command, "--config.attack.attackers=knn", "--config.linkage=false")[0] == 0
     assert Path("runs/demo/figures/loss.png").exists()
+
+
+def test_the_researchers_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("".join(blocks("docs/tutorial-research.md", "python")), names := {"__name__": "__main__"})
+    fnmr, gender = (names["means"][column] for column in ("fnmr", "gender"))
+    assert fnmr["half"] > fnmr["nfr_eq"] and abs(gender["half"] - gender["nfr_eq"]) < 0.06
+    assert Path("out/report.html").exists()
+
+
+def test_the_simulators_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("".join(blocks("docs/tutorial-simulate.md", "python")), names := {})
+    assert names["rates"].fnir.is_monotonic_increasing and names["rates"].fpir.max() < 0.03
+    assert "Is the crowd like your people" in Path("out/report.html").read_text()
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            assert (target := page.parent / file if file else page).exists(), (page.name, file)
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert not anchor or anchor in anchors, (page.name, file, anchor)
 
 
 def test_imports_point_one_way():

@@ -340,13 +340,14 @@ def test_the_documented_service_and_upkeep(real_data, nfr, tmp_path, monkeypatch
     for photo in enrolled:
         trees.write(Path("staff/person_1", photo.name), photo.read_bytes())
     page, names = (ROOT / "docs/gallery.md").read_text("utf-8"), {}
-    exec(re.findall("```python\n(.*?)```", page, re.DOTALL)[0], names)
+    exec("".join(re.findall("```python\n(.*?)```", page, re.DOTALL)), names)
+    assert names["decision"].match and names["answer"].subject == "ann"
     blurred = Image.open(live).filter(ImageFilter.GaussianBlur(6))
     photos = [enrolled[0].read_bytes(), min(other.iterdir()), Image.new("RGB", (99, 99)), blurred]
     with ThreadPoolExecutor(4) as pool:
         answers = [answer[:9] for answer in pool.map(names["log_in"], photos, ["person_1"] * 4)]
     assert answers == ["welcome", "no match", "try again", "try again"]
-    for line in re.findall("```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
+    for line in re.findall("```sh\n(.*?)```", page, re.DOTALL)[0].splitlines():
         assert nfr(*line.split()[1:])[0] == 0
     assert Gallery("restored.db", names["model"]).subjects() == ["person_1"]
 

@@ -3,7 +3,7 @@
 A Gaussian mixture, the *gate*, divides people into overlapping *parts*, such as "mostly older men".
 A face's *shares* say how much it belongs to each part. Each part has a shift and a linear map that
 give it the same mean and covariance as the other parts, and a face is transformed by their average,
-weighted by its shares. docs/equaliser.md has the equations and limits.
+weighted by its shares. README.md, beside this file, has the equations.
 
 Applying an equaliser needs only JAX. The fitting modules are imported when one is fitted.
 """

@@ -16,7 +16,7 @@ def gate_logits(gate: Mapping[str, Any], rows: jax.Array) -> jax.Array:
 
 
 def equalised(weights: Mapping[str, Any], rows: jax.Array) -> jax.Array:
-    """Maps (n, axes) `Population.coordinates` to (n, rank) unit vectors: see docs/learned.md."""
+    """Maps (n, axes) `Population.coordinates` to (n, rank) unit vectors: see README.md here."""
     chances = jax.nn.softmax(gate_logits(weights["gate"], rows))
     centred, blend = rows - chances @ weights["shifts"], chances @ weights["blends"]
     mapped = (centred @ weights["maps"]).reshape(*blend.shape, weights["shared"].shape[1])
