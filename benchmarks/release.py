@@ -1,4 +1,4 @@
-"""The simulation and the study against release 0.1.0, which is taken from the Git history.
+"""The simulation and the study against earlier releases, which are taken from the Git history.
 
 These take about an hour, so they run only when named. The study needs NFR_LFW, the path of
 lfw_dlib128.npz.
@@ -18,17 +18,19 @@ import numpy as np
 
 from benchmarks.measure import Result, timed
 
-RELEASE, PEER = "efb60f6", "release 0.1.0"
+RELEASES = {"release 0.1.0": "efb60f6", "release 0.2.0": "106c975"}
 HERE = Path(__file__).parents[1]
 MOST_LOST = 0.5  # points of balanced accuracy
 
 
 @contextlib.contextmanager
-def released():
+def released(peer):
     """A folder with the release's code."""
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "release.tar")
-        subprocess.run(["git", "archive", f"--output={archive}", RELEASE], cwd=HERE, check=True)
+        subprocess.run(
+            ["git", "archive", f"--output={archive}", RELEASES[peer]], cwd=HERE, check=True
+        )
         with tarfile.open(archive) as files:
             files.extractall(folder, filter="data")
         yield Path(folder)
@@ -46,12 +48,12 @@ def launch(tree, config, *flags):
         return elapsed, json.loads(Path(workdir, "results.json").read_text())
 
 
-def simulation(old, identities):
+def simulation(old, identities, share):
     flag = f"--config.simulation.identities={identities}"
     launch(HERE, "simulate.py", "--config.simulation.identities=2000")  # Numba compiles once
     launch(old, "simulate.py", "--config.simulation.identities=2000")
     ours, theirs = (launch(tree, "simulate.py", flag)[0] for tree in (HERE, old))
-    return Result(f"simulate {identities:,} people", ours, PEER, theirs, 2)
+    return Result(f"simulate {identities:,} people", ours, "release 0.2.0", theirs, 1 / share)
 
 
 def changes(ours, theirs):
@@ -68,19 +70,17 @@ def changes(ours, theirs):
 
 def study(ours, theirs):
     """From the two trees' `launch` of the lfw config."""
-    yield Result("--config=lfw, tuned in every fold", ours[0], PEER, theirs[0], 2)
+    yield Result("--config=lfw, tuned in every fold", ours[0], "release 0.1.0", theirs[0], 2.5)
     (name, attribute), gain = min(changes(ours[1], theirs[1]).items(), key=lambda item: item[1])
     case, note = "an attacker's worst loss in that study", f"{name} on {attribute}"
     yield Result(case, max(-gain, 0.01), "the limit", MOST_LOST, 1, note, "points")
 
 
 def run():
-    with released() as old:
-        for identities in (1_000_000, 10_000_000):
-            yield simulation(old, identities)
-        if path := os.environ.get("NFR_LFW"):
-            flags = (
-                f"--config.data.path={Path(path).resolve()}",
-                "--config.attack.tune_each_fold=True",
-            )
+    with released("release 0.2.0") as old:
+        yield simulation(old, 1_000_000, 0.6)
+        yield simulation(old, 10_000_000, 2 / 3)
+    if path := os.environ.get("NFR_LFW"):
+        flags = f"--config.data.path={Path(path).resolve()}", "--config.attack.tune_each_fold=True"
+        with released("release 0.1.0") as old:
             yield from study(*(launch(tree, "lfw.py", *flags) for tree in (HERE, old)))

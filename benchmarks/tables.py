@@ -202,14 +202,18 @@ def covered():
 
 
 def fidelity():
-    lines = [
-        [name, " / ".join(map(percent, row["fnmr"]))]
-        + [f"{simulated:.1e} / {real:.1e}" for simulated, real in row["fmr"]]
-        + ["passes" if row["passed"] else "fails"]
-        for name, row in by_model("fidelity")
-    ]
-    header = ["simulated / real", "FNMR at FMR 0.1%", *(f"FMR near 1e-{n}" for n in (3, 4, 5))]
-    return markdown([*header, "self-check"], lines)
+    def cells(row):
+        ratios = np.divide(*np.transpose(row["fnmr"]))
+        return [
+            " / ".join(map(percent, np.mean(row["fnmr"], 0))),
+            " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios.min(), ratios.max()))),
+            *(f"{simulated:.1e} / {real:.1e}" for simulated, real in np.mean(row["fmr"], 0)),
+            f"{sum(row['passed'])} of {len(ratios)}",
+        ]
+
+    header = ["simulated / real", "FNMR at FMR 0.1%", "their ratio in one halving"]
+    header += [*(f"FMR near 1e-{n}" for n in (3, 4, 5)), "self-checks passed"]
+    return markdown(header, [[name, *cells(row)] for name, row in by_model("fidelity")])
 
 
 def one_per_method(rows):

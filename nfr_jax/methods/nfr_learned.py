@@ -20,7 +20,7 @@ class NfrLearned(Equalised):
     uses_population = True
     late_options = ("bins",)
     trial_options = {"steps": 12}
-    calibration_limits = {"steps": 300}
+    calibration_limits = {"steps": 100}
 
     @classmethod
     def train(  # type: ignore[override]

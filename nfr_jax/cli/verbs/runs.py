@@ -1,5 +1,6 @@
 """The verbs that run something long and write a report."""
 
+import contextlib
 from pathlib import Path
 
 import jax
@@ -9,6 +10,7 @@ from nfr_jax.cli.usage import Reply, inputs_of
 from nfr_jax.cli.verbs.embed import load_model, read
 from nfr_jax.cli.verbs.report import reported
 from nfr_jax.common.devices import select_platform
+from nfr_jax.common.downloads import cache_folder
 from nfr_jax.common.errors import InputError, unknown
 from nfr_jax.data.files.embeddings import is_embeddings_file
 from nfr_jax.data.selection import as_configured, named_or_grouped
@@ -39,6 +41,10 @@ def study(flags: FlagValues) -> Reply:
         return reported(run_study(config, workdir), workdir)
     from nfr_jax.experiments.simulation.run import run
 
+    with contextlib.suppress(InputError):  # a cache only makes the next run start sooner
+        folder = jax.config.jax_compilation_cache_dir or str(cache_folder("compiled"))
+        jax.config.update("jax_compilation_cache_dir", folder)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     results = run(config, workdir, load_model(flags) if flags.model else None)
     return reported(results, workdir) if jax.process_index() == 0 else Reply({}, "")
 

@@ -38,8 +38,11 @@ def chosen(given: Dial, privacy: float, ratios: np.ndarray, trust: float) -> Dia
     usual = to_keep(by_rank, most, NEEDED, least)
     wanted = usual / privacy**0.2  # about what dividing the rank by √privacy leaves
     if not (patterns := given.patterns):
-        widest = given.rank or lowest_rank(by_rank, usual, MAX_PATTERNS)
-        patterns = _affordable(by_rank[:widest].max(), wanted)
+        reached = by_rank[: given.rank or lowest_rank(by_rank, usual, MAX_PATTERNS)].max()
+        # Where patterns win at the usual setting, a lower one takes fewer, and keeps the rank.
+        ample = reached >= NEEDED + price(FEWEST_PATTERNS)
+        win = ample and _affordable(reached - min(usual, wanted)) >= FEWEST_PATTERNS
+        patterns = _affordable(reached - wanted) if win else 1
     if patterns > 1:
         rank = lowest_rank(by_rank, wanted, patterns)
     else:
@@ -56,9 +59,7 @@ def chosen(given: Dial, privacy: float, ratios: np.ndarray, trust: float) -> Dia
     )
 
 
-def _affordable(reached: float, wanted: float) -> int:
-    """The number of patterns whose price is nearest to the spare separation, or 1 if too few."""
+def _affordable(spare: float) -> int:
+    """The number of patterns whose price is nearest to the `spare` separation."""
     counts = [1 << power for power in range(MAX_PATTERNS.bit_length())]
-    count = min(counts, key=lambda count: abs(reached - wanted - price(count)))
-    ample = reached >= NEEDED + price(FEWEST_PATTERNS)
-    return count if ample and count >= FEWEST_PATTERNS else 1
+    return min(counts, key=lambda count: abs(spare - price(count)))

@@ -21,6 +21,7 @@ from nfr_jax.model.negative import differing, patterns_of
 BLOCK_VALUES = 1 << 28  # the most distances, or enlarged values, that a device holds at a time
 MAX_BLOCK = 1 << 16  # people on each device
 CPU_ROWS = 256  # drawn at a time, so that their enlargement stays in cache
+THOROUGH = COMPILER | {"xla_backend_optimization_level": 3}  # here it pays: a third less time
 
 
 class Totals(NamedTuple):
@@ -41,10 +42,13 @@ def prepare(crowd: Crowd, probes: np.ndarray, cohorts: np.ndarray) -> Step:
     if can_jit and jax.default_backend() != "cpu":
         return on_devices(crowd, probes, cohorts)
     if not can_jit:
-        return on_host(crowd.templates, crowd.model, probes, cohorts)
-    templates = jax.jit(Crowd.templates, compiler_options=COMPILER)
-    draw = functools.partial(templates, jax.device_put(crowd))
-    return on_host(draw, crowd.model, probes, cohorts)
+        return on_host(functools.partial(_drawn, crowd), crowd.model, probes, cohorts)
+    draw = jax.jit(_drawn, static_argnums=1, compiler_options=THOROUGH)
+    return on_host(functools.partial(draw, jax.device_put(crowd)), crowd.model, probes, cohorts)
+
+
+def _drawn(crowd: Crowd, kinds: int, batch: int, places: np.ndarray) -> tuple[Array, ...]:
+    return crowd.templates(batch, places)[:kinds]
 
 
 def on_devices(crowd: Crowd, probes: np.ndarray, cohorts: np.ndarray) -> Step:
@@ -114,8 +118,8 @@ def on_host(draw: Callable, model: Any, probes: np.ndarray, cohorts: np.ndarray)
         stored = [layout.empty(len(people)) for _ in range(kinds)]
 
         def fill(rows: slice) -> None:
-            drawn = draw(batch, padded(places[rows], CPU_ROWS))
-            for packed, kind in zip(stored, drawn, strict=False):
+            drawn = draw(kinds, batch, padded(places[rows], CPU_ROWS))
+            for packed, kind in zip(stored, drawn, strict=True):
                 packed[rows] = layout.pack(np.asarray(kind)[: rows.stop - rows.start])
 
         thread_map(fill, spans(len(people), CPU_ROWS))
