@@ -280,8 +280,6 @@ TABLES = {
     "patterns": lambda: speeds("patterns"),
     "studies": lambda: speeds("training", "attacks", "evaluation"),
     "inputs": lambda: speeds("reading", "photos"),
-    "commands": lambda: speeds("commands", "verbs"),
-    "release": lambda: speeds("release", "memory"),
 }
 
 
@@ -299,7 +297,8 @@ def main():
         page.write_text(re.sub(marked, filled, page.read_text("utf-8"), flags=re.DOTALL), "utf-8")
     with matplotlib.rc_context(drawing.STYLE):
         figure = study_figures.tradeoff(with_edgeface()).figure
-        figure.axes[1].set_title("race (model-labelled)")
+        for axes in figure.axes:
+            axes.set_title(axes.get_title().replace("race", "race (model-labelled)"))
         figure.savefig("docs/figures/tradeoff.png", dpi=110)
 
 

@@ -38,7 +38,7 @@ def series(number: int, variant: int = 0, **changes: Any) -> dict[str, Any]:
     """Matplotlib keywords: colour and marker for method `number`, and dashes for its `variant`."""
     return {
         "color": COLOURS[number % len(COLOURS)],
-        "marker": MARKERS[number % len(MARKERS)],
+        "marker": MARKERS[(number + number // len(COLOURS)) % len(MARKERS)],  # no pair repeats
         "linestyle": DASHES[variant % len(DASHES)],
         **changes,
     }
