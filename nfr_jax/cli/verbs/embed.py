@@ -21,7 +21,7 @@ def read(flags: FlagValues, need_subjects: bool = True, **how: Any) -> Dataset:
         flags.input,
         flags.config.extractor,
         labels=flags.labels if "labels" in flags else None,
-        columns=naming | parse_naming(flags.columns),
+        columns={**naming, **parse_naming(flags.columns)},
         need_subjects=need_subjects,
         **how,
     )
