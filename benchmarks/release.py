@@ -1,4 +1,4 @@
-"""The simulation and the study against earlier releases, which are taken from the Git history.
+"""Two verbs, the simulation and the study against earlier releases, from the Git history.
 
 These take about an hour, so they run only when named. The study needs NFR_LFW, the path of
 lfw_dlib128.npz.
@@ -16,7 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import Result, timed
+from benchmarks.measure import Result, faces, timed
+from nfr_jax.data.files.embeddings import write_embeddings
 
 RELEASES = {"release 0.1.0": "efb60f6", "release 0.2.0": "106c975"}
 HERE = Path(__file__).parents[1]
@@ -36,15 +37,17 @@ def released(peer):
         yield Path(folder)
 
 
+def run_in(tree, folder, *args):
+    """The seconds that a command takes in `folder`, with the code in `tree`."""
+    command = [sys.executable, tree / "launch.py", *args]
+    where = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(tree)}}
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True, **where))[0]
+
+
 def launch(tree, config, *flags):
     """The seconds that a config takes with the code in `tree`, and its results."""
     with tempfile.TemporaryDirectory() as workdir:
-        command = [sys.executable, "launch.py", f"--config=configs/{config}", *flags]
-        command.append(f"--workdir={workdir}")
-        where = {"cwd": tree, "env": os.environ | {"PYTHONPATH": str(tree)}}
-        elapsed, _ = timed(
-            lambda: subprocess.run(command, check=True, capture_output=True, **where)
-        )
+        elapsed = run_in(tree, tree, f"--config=configs/{config}", *flags, f"--workdir={workdir}")
         return elapsed, json.loads(Path(workdir, "results.json").read_text())
 
 
@@ -54,6 +57,20 @@ def simulation(old, identities, share):
     launch(old, "simulate.py", "--config.simulation.identities=2000")
     ours, theirs = (launch(tree, "simulate.py", flag)[0] for tree in (HERE, old))
     return Result(f"simulate {identities:,} people", ours, "release 0.2.0", theirs, 1 / share)
+
+
+def verbs(old):
+    """`fit` on few people, and an audit of that model, by each tree's command line."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = {"public": faces(5000, seed=2), "train": faces(60, 3), "test": faces(1500, 2, 3)}
+        for name, people in files.items():
+            write_embeddings(Path(folder, f"{name}.npz"), people)
+        model = "--model=model.npz"
+        fit = "fit", "--input=train.npz", "--population=public.npz", model, "--replace"
+        audit = "audit", "--input=test.npz", model  # both audit the release's model
+        for case, args in {"fit on 60 people": fit, "audit a model on 3,000 rows": audit}.items():
+            ours, theirs = (run_in(tree, folder, *args) for tree in (HERE, old))
+            yield Result(case, ours, "release 0.2.0", theirs, 2)
 
 
 def changes(ours, theirs):
@@ -78,6 +95,7 @@ def study(ours, theirs):
 
 def run():
     with released("release 0.2.0") as old:
+        yield from verbs(old)
         yield simulation(old, 1_000_000, 0.6)
         yield simulation(old, 10_000_000, 2 / 3)
     if path := os.environ.get("NFR_LFW"):

@@ -2,6 +2,7 @@ import functools
 import os
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -27,6 +28,19 @@ def own_cache(tmp_path_factory):
     """Keeps the tests out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NFR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory, worker_id):
+    """Compiling takes much of the tests' time, so all of a run's processes share what is done."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "compiled"
+    cache = {"compilation_cache_dir": str(folder), "persistent_cache_min_compile_time_secs": 0.03}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in cache.items():
+            jax.config.update(f"jax_{name}", value)
+            patch.setenv(f"JAX_{name.upper()}", str(value))
         yield
 
 

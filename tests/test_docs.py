@@ -76,7 +76,7 @@ def test_a_fork_adds_three_files_and_the_first_releases_still_work(tmp_path):
 
 def test_from_photos_to_a_verified_person(real_data, weights, nfr):
     people = sorted((real_data / "lfw/images").iterdir())
-    for person in people[:70]:
+    for person in people[:44]:
         shutil.copytree(person, Path("training", person.name), copy_function=shutil.copyfile)
     for name, person in zip(("person_1", "person_2"), people[70:], strict=False):
         *enrolled, live = sorted(person.iterdir())

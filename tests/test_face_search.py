@@ -122,7 +122,7 @@ def test_a_turned_photo_is_put_upright(faces, alike, photos, degrees):
 
 
 def test_no_upside_down_face_is_taken_for_a_leaning_one(keys, photos):
-    faces = nfr_jax.FaceModel(**keys["onnx"])
+    faces = nfr_jax.FaceModel(**keys["onnx"], quality=False)  # two of them show sunglasses
     for photo in photos[::4]:
         upright, turned = (unit(faces.embed(Image.open(photo).rotate(a))) for a in (0, 180))
         assert upright @ turned > 0.75, photo.name

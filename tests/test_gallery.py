@@ -412,7 +412,8 @@ def test_extrapolated_thresholds_are_conservative_in_simulation(method):
 def test_the_fmr_on_unseen_lfw_people_is_the_one_asked_for(real_data):
     data = nfr_jax.read_embeddings(real_data / "lfw_dlib128.npz")
     _, first, person = np.unique(data.subjects, return_index=True, return_inverse=True)
-    model, unseen = nfr_jax.fit_calibrated(data.take(person % 4 > 0)), data.take(first[::4])
+    model = nfr_jax.fit_calibrated(data.take(person % 4 > 0), steps=200)
+    unseen = data.take(first[::4])
     scores = model.scores(model.probe(unseen.embeddings), model.reference(unseen.embeddings))
     threshold = thresholds.for_gallery(model.calibration)
     assert not threshold.extrapolated

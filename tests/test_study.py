@@ -117,7 +117,7 @@ def test_stages_are_reused_only_for_the_same_config_and_data(
 
 
 def test_a_sweep_draws_its_figure(nfr, tmp_path):
-    lengths = ["--config.grid.nfr_eq.length=64,512", "--config.options.nfr_eq.length=4096"]
+    lengths = ["--config.grid.nfr_eq.length=64,512", "--config.options.nfr_eq.length=None"]
     flags = [
         "--config.methods=nfr_eq",
         "--config.attack.attackers=knn",

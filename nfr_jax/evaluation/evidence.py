@@ -116,6 +116,10 @@ class InformedEvidence(Evidence):
             return self.stored[rows]
         return self.model.reference(self._embeddings[rows], substream(self._key, 4 + copy))
 
+    def is_alike_under(self, other: Model) -> bool:
+        """Whether `other` makes the same references from the same faces and random draws."""
+        return np.array_equal(other.reference(self._embeddings, self._key), self.stored)
+
     def offers(self, view: str) -> bool:
         if view == "unprotected":
             return self.stored.shape == self.faces.shape

@@ -80,9 +80,9 @@ def linkage(
         shares = by_tiles(patterns.distances, *decoded) / patterns.rotations.shape[1]
         one_model["every pattern"] = of_scores(1 - patterns.bins * (1 - shares))
     both_stolen = {"rebuilt": link(rebuilt, new.rebuilt(1))}
-    if not jax.tree.leaves(old.model.params):  # nothing is fitted, so anybody can make this model
+    if old.is_alike_under(new.model):  # the model has no secret, so anybody can make it
         secret |= both_stolen
-    elif hasattr(old.model, "invert"):
+    if hasattr(old.model, "invert"):
         # An inverse may need no secret. Each gallery's model stands in for the attacker's own fit
         # of the method, and inverts the other gallery.
         secret["own fit"] = link(

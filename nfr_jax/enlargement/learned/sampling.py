@@ -46,6 +46,7 @@ def batches(
     rng: np.random.Generator, data: TrainingSet, steps: int, cells: int = 64, own: int = 512
 ) -> Batch:
     """Samples one batch per step, stratified so that each has nearly the exact mix of cells."""
+    own = own if data.own_contrasts.any() else 1  # a few people's faces have no weight in the loss
     spots = (np.arange(cells) + rng.random((steps, cells))) / cells
     return Batch(
         np.searchsorted(np.cumsum(data.chances)[:-1], spots),
