@@ -253,6 +253,14 @@ def speeds(*names):
     return markdown(HEADER, [result.cells for name in names for result in load(name)])
 
 
+def waits():
+    """The time of each command, without the peers that only guard against a slowdown."""
+    results = [*load("verbs"), *load("commands")]
+    results += [one for one in load("release") if one.case.startswith("simulate")]
+    lines = [[one.case, f"{one.ours:.3g}"] for one in results if one.unit == "s"]
+    return markdown(["job", "seconds"], lines)
+
+
 TABLES = {
     "headline": headline,
     "aside": lambda: headline("_aside", ("gender", "race", "age")),
@@ -276,6 +284,7 @@ TABLES = {
     "planner": lambda: shown(paper_tables.planner(paper_rows(), 0.03)),
     "thresholds": thresholds,
     "poor_photos": poor_photos,
+    "waits": waits,
     "matching": lambda: speeds("matching", "enrolment"),
     "patterns": lambda: speeds("patterns"),
     "studies": lambda: speeds("training", "attacks", "evaluation"),

@@ -74,9 +74,13 @@ def _tile(_: Any, out: Any, probes: Any, references: Any, planes: Any, vectors: 
                     builder.store(builder.add(builder.load(total), count), total)
             return _joined(builder, [builder.load(total) for total in sums])
 
-        # Two probes at a time: the sums and inputs of all four would not fit the 32 registers.
-        totals = _joined(builder, [counted(addresses[0][:2]), counted(addresses[0][2:])])
-        builder.store(totals, builder.inttoptr(args[0], _LANES.as_pointer()), align=1)
+        rows, target = addresses[0], builder.inttoptr(args[0], _LANES.as_pointer())
+        with builder.if_else(builder.icmp_unsigned("==", *rows[:2])) as (lone, several):
+            with lone:  # the tile repeats one probe, which is counted only once
+                builder.store(_joined(builder, [counted(rows[:1])] * TILE), target, align=1)
+            with several:  # two at a time: the sums and inputs of four would not fit the registers
+                halves = [counted(rows[:2]), counted(rows[2:])]
+                builder.store(_joined(builder, halves), target, align=1)
 
     return numba.void(out, probes, references, planes, vectors), generate
 
