@@ -14,7 +14,7 @@ from nfr_jax.data.dataset import as_subjects
 from nfr_jax.model.negative import NegativeModel
 
 MAX_SUBJECT_LENGTH = 1024
-BATCH = 3072  # people per batch; keeps templates under 32 MB, above which memory is not reused
+BATCH_SYMBOLS = 24 << 20  # keeps a batch's templates under 32 MB, above which memory is not reused
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class People:
         one face would together reveal its positive template.
         """
         all_starts = self.starts
-        for batch in spans(len(self.names), BATCH):
+        for batch in spans(len(self.names), BATCH_SYMBOLS // model.layout.length):
             starts, sizes = all_starts[batch], self.sizes[batch]
             faces = embeddings[self.rows[starts[0] : starts[-1] + sizes[-1]]]
             if len(faces) > len(starts):
