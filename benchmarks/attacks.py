@@ -17,6 +17,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import SVC
 from skopt import BayesSearchCV
+from skopt.utils import cook_estimator, dimensions_aslist
 
 import nfr_jax
 from benchmarks.measure import LENGTH, Result, faces, timed
@@ -37,7 +38,10 @@ PEERS = {
         KNeighborsClassifier(),
         {"n_neighbors": (3, 300, LOG), "weights": ["uniform", "distance"]},
     ),
-    "logreg": (LogisticRegression(class_weight="balanced", max_iter=200), {"C": (0.01, 1e3, LOG)}),
+    "logreg": (
+        LogisticRegression(class_weight="balanced", max_iter=200),
+        {"alpha": (1e-3, 100.0, LOG)},
+    ),
 }
 
 
@@ -46,9 +50,12 @@ def peer(templates, labels, subjects, known, settings):
     rows = normalize(StandardScaler().fit(rows[:known]).transform(rows))
     sample, found = bags(0, labels[:known], settings.sample)[0], {}
     for name, (estimator, space) in PEERS.items():
+        # Its default surrogate, which it fails to build by itself under scikit-learn 1.10.
+        surrogate = cook_estimator("GP", dimensions_aslist(space), random_state=0)
         search = BayesSearchCV(
             estimator,
             space,
+            optimizer_kwargs={"base_estimator": surrogate},
             n_iter=settings.trials,
             cv=StratifiedGroupKFold(settings.inner_folds),
             scoring="balanced_accuracy",

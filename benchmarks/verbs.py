@@ -23,7 +23,7 @@ def run():
         return Result(case, seconds_of(*args), BARE, start)
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for count in (3000, 80_000):
+        for count in (4000, 80_000):
             write_embeddings("public.npz", faces(count, seed=2))
             files = "--input=public.npz", "--output=statistics.npz"
             yield verb(f"population of {count:,}", "population", *files)
