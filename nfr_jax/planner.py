@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from nfr_jax import metrics
 from nfr_jax.common.errors import InputError
+from nfr_jax.common.parallel import spans
 from nfr_jax.core import theory
 from nfr_jax.core.templates import check_bins
 from nfr_jax.data.dataset import as_embeddings, as_subjects
@@ -20,6 +21,7 @@ from nfr_jax.model.base import Model
 from nfr_jax.model.negative import require
 
 GROUP_ROWS = 16_384
+PART_ROWS = 2048
 STEP = 64  # recommended lengths are multiples of this
 
 _negative_distribution = jax.jit(theory.negative_distribution, static_argnums=1)
@@ -68,9 +70,12 @@ def positive_counts(model: Model, embeddings: ArrayLike, subjects: ArrayLike) ->
     counts = np.zeros((2, layout.length + 1), np.int64)
     for group in tqdm(np.unique(group_of), desc="Comparing", unit=" groups", delay=2):
         inside = group_of[person] == group
-        positives = model.probe(rows[inside])
-        index = PackedIndex(layout, layout.pack(positives))
-        counts += index.histograms(positives, person[inside], person[inside])
+        positives, own = model.probe(rows[inside]), person[inside]
+        for part in spans(len(own), PART_ROWS):
+            index = PackedIndex(layout, layout.pack(positives[part]))
+            counts += index.histograms(positives[part], own[part], own[part])
+            # D is symmetric, so a pair with a later row stands for both of its orders.
+            counts += 2 * index.histograms(positives[part.stop :], own[part.stop :], own[part])
     counts[0, 0] -= len(rows)  # each image against itself
     return counts
 

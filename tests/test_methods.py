@@ -109,6 +109,18 @@ def test_a_large_plan_keeps_every_genuine_pair(fitted, unseen, monkeypatch):
     assert grouped[1].sum() == 4 * 100 * 96 and (grouped[1] <= whole[1]).all()
 
 
+def test_a_plan_counts_each_pair_in_both_orders(fitted, unseen, monkeypatch):
+    monkeypatch.setattr(planner, "PART_ROWS", 70)
+    positives = (model := fitted("nfr_eq")).probe(unseen.embeddings)
+    distances = np.array([np.sum(positives != one, axis=1) for one in positives])
+    same = unseen.subjects[:, None] == unseen.subjects
+    kinds = same & ~np.eye(len(same), dtype=bool), ~same
+    np.testing.assert_array_equal(
+        planner.positive_counts(model, unseen.embeddings, unseen.subjects),
+        [np.bincount(distances[kind], minlength=1025) for kind in kinds],
+    )
+
+
 def test_each_unseeded_model_has_its_own_secret(people):
     one, other = (
         nfr_jax.fit(people.embeddings, people.subjects, "nfr_eq", length=1024) for _ in "ab"
