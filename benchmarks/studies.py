@@ -76,6 +76,8 @@ def studies(folder):
                 "_patterns_fairface": PATTERNS | DEFAULT | others,
                 "_rivals": TUNED_RIVALS | ASIDE,
             }
+            links = {"linkage": True, "attack.attackers": "axes_qda", "attack.trials": 1}
+            runs |= {"_links": DEFAULT | ASIDE | links}
             runs |= {"_dial": runs["_small_aside"] | {"grid.nfr_learned.privacy": "0.5,0.7"}}
         else:
             pairs = {"protocol": "pairs", "data.pairs": folder / "lfw/pairs.txt", "methods": "none"}

@@ -223,8 +223,8 @@ def one_per_method(rows):
     return list(firsts.values())
 
 
-def linkage():
-    rows = one_per_method([row for row in with_dlib() if row.linkage])
+def linkage(rows):
+    rows = one_per_method([row for row in rows if row.linkage])
     table = privacy_tables.linkage(rows)
     cosines = [[f"{np.mean(row.inversion.cosine[count]):z.2f}" for count in "14"] for row in rows]
     lines = [[*line, *more] for line, more in zip(table.rows, cosines, strict=True)]
@@ -270,7 +270,8 @@ TABLES = {
     "fairface": fairface,
     "dial": dial,
     "pairs": pairs,
-    "linkage": linkage,
+    "linkage": lambda: linkage(with_dlib()),
+    "pattern_linkage": lambda: linkage(rows_of("edgeface_links")),
     "groups": groups,
     "worst_group": worst_group,
     "every_group": every_group,
