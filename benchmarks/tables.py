@@ -34,7 +34,7 @@ def rows_of(*names):
 
 
 def with_dlib():
-    return rows_of("dlib_rivals", "dlib_equalisers", "dlib_dials")
+    return rows_of("dlib_dials", "dlib_rivals", "dlib_equalisers")
 
 
 def with_edgeface():
@@ -224,7 +224,9 @@ def one_per_method(rows):
 
 
 def linkage(rows):
-    rows = one_per_method([row for row in rows if row.linkage])
+    rows = one_per_method(
+        [row for row in rows if row.linkage and row.options.get("privacy", 1) == 1]
+    )
     table = privacy_tables.linkage(rows)
     cosines = [[f"{np.mean(row.inversion.cosine[count]):z.2f}" for count in "14"] for row in rows]
     lines = [[*line, *more] for line, more in zip(table.rows, cosines, strict=True)]

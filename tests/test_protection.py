@@ -91,6 +91,11 @@ def test_a_secret_model_does_not_help_where_anybody_can_fit_one(method, options,
     assert secret["positions"].d_sys < 0.3 and secret[linker].d_sys > 0.7
 
 
+def test_a_sign_does_not_hide_who_resembles_whom(people):
+    secret = links(people, "nfr_eq", length=2048, patterns=2)["two_models"]
+    assert secret["150 known people"].d_sys < 0.4 and secret["all known people"].d_sys > 0.7
+
+
 def test_noise_is_not_linked_inverted_or_forged(people):
     for case in links(people, Noise).values():
         assert all(link.d_sys < link.floor + 0.04 for link in case.values())

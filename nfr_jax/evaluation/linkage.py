@@ -70,6 +70,12 @@ def linkage(
         for count in sorted({min(count, len(anchors)) for count in ANCHORS}):
             landmarks = (_centred(rows[anchors[:count]]) for rows in galleries)
             links[f"{count} known people"] = link(*map(np.inner, stolen, landmarks))
+        if patterns_of(old.model):
+            # A similarity is the same in both galleries, but for its sign, wherever the patterns
+            # happen to line up. That is so for only a few anchors, so it takes them all.
+            landmarks = (_centred(rows[anchors]) for rows in galleries)
+            sizes = (np.square(np.inner(*sides)) for sides in zip(stolen, landmarks, strict=True))
+            links["all known people"] = link(*(one - one.mean(1, keepdims=True) for one in sizes))
         return links
 
     secret, rebuilt = without_model(old.stored, new.stored), old.rebuilt(1)

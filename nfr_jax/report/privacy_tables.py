@@ -127,7 +127,8 @@ def linkage(rows: Rows) -> Table:
         "to 1, with its floor on shuffled labels in brackets. A linker compares positions, "
         "similarities to people known to be in both galleries, or rebuilt embeddings. The last "
         "column is how often an embedding rebuilt from an old reference passes as its owner under "
-        "a new model, at FMR 0.1%. Means over folds.",
+        "a new model, at FMR 0.1%. Means over folds. With sign patterns and secret models, a low "
+        "value shows only the limit of these linkers, which do not work out the patterns.",
         [
             {"Template": label(row)}
             | {column: cell(getattr(row.linkage, case)) for case, column in LINKAGE_CASES.items()}
