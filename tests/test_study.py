@@ -73,6 +73,25 @@ def test_the_report_is_whole_and_self_contained(finished):
         assert cells[column].startswith(f"{np.mean(row['at_fmr'][fmr]['fnmr']):.2%}")
 
 
+def test_an_interrupt_during_garbage_collection_still_stops(tmp_path):
+    script = f"""
+import gc, glob, signal, sys
+from nfr_jax.cli.main import main
+
+def interrupt_once(*_):
+    if glob.glob("stages/*.json", root_dir={str(tmp_path)!r}):
+        gc.callbacks.remove(interrupt_once)
+        raise KeyboardInterrupt
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.callbacks.append(interrupt_once)
+sys.argv[1:] = {[*SMALL, f"--workdir={tmp_path}"]!r}
+sys.exit(main())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 130 and "Traceback" not in done.stderr
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_study_resumes_to_the_same_results(stop, finished, tmp_path):
     command = [*SMALL, f"--workdir={tmp_path}"]

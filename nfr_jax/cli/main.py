@@ -4,9 +4,12 @@ import atexit
 import gc
 import io
 import json
+import signal
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
@@ -26,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is ours, so spare it searching imported libraries for garbage
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)
+        sys.unraisablehook = _repeat_lost_interrupt
     args = list(sys.argv[1:] if argv is None else argv)
     as_json = bool({"--json", "--json=true"} & {arg.lower() for arg in args})
     if isinstance(sys.stdout, io.TextIOWrapper):  # an unencodable name must not raise an error
@@ -55,6 +59,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if as_json:
         print(json.dumps({"error": message, "code": code}), flush=True)
     return ERROR
+
+
+def _repeat_lost_interrupt(lost: Any) -> None:
+    """Python drops a Ctrl-C that lands in a garbage collection callback, and JAX has one."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _code(error: Exception, in_users_code: bool) -> str:
