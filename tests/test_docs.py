@@ -87,6 +87,7 @@ def test_from_photos_to_a_verified_person(real_data, weights, nfr):
     outputs = []
     for line in blocks("docs/tutorial-store.md", "sh")[0].splitlines():
         args = shlex.split(line, comments=True)[1:]
+        args += ["--config.options.nfr_learned.steps=100"] * (args[0] == "fit")
         status, out, errors = nfr(*args, *([weights] if "--input" in line else []))
         assert status == 0, out + errors
         outputs.append(out)
@@ -101,6 +102,7 @@ def test_the_papers_configs_run_from_images_in_the_default_folder(name, real_dat
     small = [
         "--config.options.nfr.length=256",
         "--config.attack.trials=1",
+        "--config.attack.attackers=rf,svm,knn,logreg",
         "--config.linkage=false",
     ]
     status, _, errors = nfr(f"--config={name}:quick", weights, *small, "--config.grid.nfr.bins=3")

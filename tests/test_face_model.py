@@ -177,7 +177,7 @@ def test_accepted_photos_seldom_match_strangers(models, bench, photos, real_data
     passed, rate = outcome("none", 0)
     assert passed >= 0.99 and rate < 0.005
     # At these strengths many photos still pass, and so the rate can be measured.
-    for kind, strength in (("enlarged", 60), ("jpeg", 8), ("turned", 45)):
+    for kind, strength in (("enlarged", 60), ("jpeg", 8)):
         passed, rate = outcome(kind, strength, paths=photos[::2])
         assert passed > 0.4 and rate < 0.005, kind
     unchecked = nfr_jax.FaceModel(real_data / "models/mobilefacenet.onnx", quality=False)

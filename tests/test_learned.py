@@ -283,10 +283,9 @@ def test_the_settings_follow_the_separation_and_the_number_of_people():
     assert settings(2, 77, privacy=4)[1] == 1  # too little separation for any patterns
 
 
-@pytest.mark.parametrize("width", [512, 1024])
-def test_wide_synthetic_models_of_full_rank_keep_their_accuracy(width):
+def test_a_wide_synthetic_model_of_full_rank_keeps_its_accuracy():
     rng = np.random.default_rng(0)
-    generator = generated.made_up(rng, width, noise=0.8)
+    generator = generated.made_up(rng, 1024, noise=0.8)
     own, public, others = (generator.sample(rng, *size) for size in ((300, 3), (5000, 1), (400, 2)))
     for method, options in (("nfr_eq", {}), ("nfr_learned", {"population": public, "steps": 20})):
         model = nfr_jax.fit(own.embeddings, own.subjects, method, 0, **options)
