@@ -11,6 +11,8 @@ from threadpoolctl import threadpool_limits
 import nfr_jax
 from nfr_jax.cli.main import main
 
+# Tests run small inputs once, so optimising their code takes longer than it saves.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
