@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.svm import SVR
 
+from nfr_jax.common.parallel import thread_map
 from nfr_jax.evaluation import attack_stage
 from nfr_jax.evaluation.attacker import Attacker, View
 from nfr_jax.evaluation.attackers import _bagging, svm
@@ -101,3 +102,23 @@ def test_no_more_attackers_run_at_once_than_fit_in_memory(budget, most, people, 
     monkeypatch.setattr("nfr_jax.common.parallel.cores", lambda: 32)
     attack_stage.attack(0, evidence, people, settings)
     assert (len(seen), max(seen)) == (6, most)
+
+
+def test_a_failure_stops_the_work_that_other_threads_have_planned(monkeypatch):
+    monkeypatch.setattr("nfr_jax.common.parallel.cores", lambda: 2)
+    started, done = threading.Event(), []
+
+    def job(number):
+        started.set()
+        time.sleep(0.01)
+        done.append(number)
+
+    def fold(number):
+        if number:
+            return thread_map(job, range(2000))
+        started.wait()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        thread_map(fold, range(2))
+    assert 0 < len(done) < 2000

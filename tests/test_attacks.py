@@ -7,17 +7,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 import nfr_jax
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.evaluation import leakage, linear, splits, tuning
 from nfr_jax.evaluation.attack_stage import attack
-from nfr_jax.evaluation.attacker import Attacker, View, attackers
-from nfr_jax.evaluation.attackers import logistic, qda, svm
+from nfr_jax.evaluation.attacker import LEVELS, Attacker, View, attackers
+from nfr_jax.evaluation.attackers import forest, qda, svm
 from nfr_jax.evaluation.attackers._bagging import bags
+from nfr_jax.evaluation.attackers._trees import add_votes
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEvidence
 from nfr_jax.experiments.config import default_config
 
@@ -78,12 +81,43 @@ def test_shared_distances_give_the_plain_svms_answers(people):
     assert np.mean(shared == plain.predict(rows[test])) > 0.99  # three-way ties may differ
 
 
-def test_the_narrowed_logistic_regression_gives_the_plain_ones_answers(evidence, people):
-    labels = people.attributes["gender"]
-    train = bags(0, labels[:600], 200)[0]
-    task = evidence.templates.task(train, np.arange(600, 1200), labels, people.subjects, 0)
-    plain = LogisticRegression(alpha=0.1).fit(task.train, task.labels).predict(task.test)
-    assert np.mean(logistic.predict(task) == plain) > 0.995
+@pytest.mark.parametrize("rank", [0, 20, 100])
+def test_the_span_keeps_every_product_with_the_attackers_rows(rank):
+    rng = np.random.default_rng(0)
+    stored = rng.normal(size=(150, rank)) @ rng.normal(size=(rank, 400)) + 1
+    stored[1] = stored[0]
+    evidence = Evidence(stored.astype(np.float32), 64)
+    rows, narrow = evidence.templates.copies[0], evidence.span.copies[0]
+    np.testing.assert_allclose(narrow @ narrow[:64].T, rows @ rows[:64].T, atol=1e-3)
+    assert not rank or narrow.shape[1] < 64
+
+
+def test_a_tree_equals_scikit_learns():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(LEVELS, size=(3000, 5), dtype=np.uint8)
+    labels = (rows[:, :3] + rng.normal(0, 15, (3000, 3))).argmax(1)
+    draws, votes = rng.poisson(2, 3000) * (np.arange(3000) < 2000), np.zeros((3000, 3))
+    add_votes(votes, rows, np.arange(3000), rows.T.copy(), labels, draws, 40, 5, rng)
+    tree = DecisionTreeClassifier(min_samples_leaf=40, random_state=0).fit(rows, labels, draws)
+    assert tree.get_n_leaves() > 20
+    np.testing.assert_allclose(votes, tree.predict_proba(rows))
+
+
+def test_the_forest_is_as_accurate_as_scikit_learns(evidence, people):
+    labels, split = people.attributes["gender"], np.split(np.arange(1200), 2)
+    task = evidence.levels.task(*split, labels, people.subjects, 0)
+    plain = RandomForestClassifier(min_samples_leaf=3, class_weight="balanced", random_state=0)
+    rows = evidence.templates.copies[0]
+    guesses = forest.predict(task), plain.fit(rows[:600], task.labels).predict(rows[600:])
+    ours, theirs = (balanced_accuracy_score(labels[600:], one) for one in guesses)
+    assert ours > theirs - 0.03 > 0.7
+
+
+def test_out_of_bag_votes_do_not_recall_their_own_labels(evidence, people):
+    coins, own = np.random.default_rng(0).integers(2, size=1200), np.arange(600)
+    task = evidence.levels.task(own, own, coins, people.subjects, 0)
+    assert np.mean(forest.predict(task, leaf=1) == task.labels) > 0.9
+    assert np.mean(forest.out_of_bag(task, leaf=1, features=1) == task.labels) < 0.57
 
 
 def test_tuning_finds_a_known_peak():
@@ -130,6 +164,32 @@ def test_regressors_find_a_planted_number_and_no_other():
     ].keys()
     assert np.max(list(found.regressions["age"].values())) < 0.65 * guessing
     assert age.interval[1] < 0.3 * guessing and other.interval[1] > other.guessing
+
+
+def test_no_fold_of_an_audit_is_tuned_on_the_people_that_it_tests():
+    tuned_on, tested = set(), []
+
+    def predict(task, *, trial=0):
+        rows = {*task.train[:, 0], *task.test[:, 0]}
+        if len(rows) == 100:
+            tested.append({*task.test[:, 0]})
+        else:
+            tuned_on.add(frozenset(rows))
+        return np.zeros(len(task.test))
+
+    class Numbered(UninformedEvidence):
+        axes = property(lambda self: View(self.stored[None]))
+
+    data = Dataset(np.arange(1.0, 201).reshape(100, 2), np.arange(100), {"a": np.arange(100) % 2})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nfr_jax.experiments.study.audit.UninformedEvidence", Numbered)
+        patch.setattr("nfr_jax.common.parallel.cores", lambda: 1)
+        spy = Attacker("spy", "axes", predict, {"trial": [0, 1]})
+        nfr_jax.audit(data, attackers=[spy])
+    tunings = sorted(tuned_on, key=len)
+    assert list(map(len, tunings)) == [60, 60, 80]
+    assert [sum(test.isdisjoint(one) for test in tested) for one in tunings] == [2, 2, 1]
+    assert all(any(test.isdisjoint(one) for one in tunings) for test in tested)
 
 
 def test_copies_under_other_names_do_not_make_noise_leak():

@@ -1,8 +1,11 @@
 """Threads for work that releases the interpreter lock."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+
+_worker = threading.local()  # `stop` is set when the outermost `thread_map` has failed
 
 
 def cores() -> int:
@@ -18,11 +21,24 @@ def thread_map[T, R](
     """`list(map(function, items))`, on up to one thread per core.
 
     It starts at most one thread per `grain` items, since a thread does not pay off for less work.
+    After an error or a Ctrl-C no further item starts, here or in any `thread_map` that it runs.
     """
+    outer = getattr(_worker, "stop", None)
+    stop = outer or threading.Event()
+
+    def call(item: T) -> R:
+        if stop.is_set():
+            raise CancelledError
+        return function(item)
+
     if (threads := min(len(items) // grain, cores(), most_threads or len(items))) <= 1:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
+        return list(map(call, items))
+    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "stop", stop)) as pool:
+        try:
+            return list(pool.map(call, items))
+        finally:
+            if not outer:
+                stop.set()
 
 
 def spans(count: int, size: int) -> list[slice]:

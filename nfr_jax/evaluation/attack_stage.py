@@ -1,9 +1,11 @@
 """The attack stage: tune each attacker on its own people, then label the stolen templates."""
 
+import contextlib
 import functools
 import re
+import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from nfr_jax.evaluation.attackers._bagging import bags
 from nfr_jax.evaluation.evidence import Evidence
 from nfr_jax.evaluation.records import Attempt, Attempts
 
-WORKING_BYTES = 5 << 28  # shared by all running attackers, whatever the number of cores
+WORKING_BYTES = 5 << 28  # shared by the running attackers of a fold, whatever the number of cores
 LARGE_PAIRS = 1 << 26  # above this many attacker rows × all rows, views are built one at a time
 THREADS = 8  # more would wait for Python's lock, and each holds on to freed memory
 SCREENING_ROWS = 500  # a trial is first scored on just enough inner folds to cover this many rows
@@ -31,6 +33,7 @@ FINALISTS = 3  # the best trials, which are then scored on all inner folds
 # Warnings to drop, along with ConvergenceWarning: a trial has a fixed number of steps, so it need
 # not converge, and the search may try a point twice.
 _HARMLESS = re.compile("The objective has been evaluated|`sklearn.utils.parallel.delayed`")
+_UNDISTURBED = threading.Lock()
 
 
 def described(settings: ConfigDict) -> dict[str, Any]:
@@ -46,6 +49,7 @@ def attack(
     data: Dataset,
     settings: ConfigDict,
     tuned: Attempts | None = None,
+    spared: np.ndarray | None = None,
 ) -> Attempts:
     """Attacks every attribute with every attacker whose view `evidence` offers.
 
@@ -55,6 +59,7 @@ def attack(
         data: the subjects and attributes of the same rows. Floats are a continuous attribute.
         settings: the `attack` section of a configuration.
         tuned: earlier attempts, whose hyperparameters are then used without tuning.
+        spared: a mask of the rows that tuning must not see, though the attackers learn from them.
 
     Returns:
         Each `Attempt`, by attribute and then by attacker.
@@ -78,6 +83,7 @@ def attack(
         if tuned and attacker.name in tuned[name]:
             return tuned[name][attacker.name].hyperparameters
         labels, own, _ = labels_and_rows(name)
+        own = own if spared is None else own[~spared[own]]
         return tune(seed, attacker, view, own, labels, data.subjects, settings)
 
     def attempt(view: View, name: str, attacker: Attacker, best: Mapping[str, Any]) -> Attempt:
@@ -100,17 +106,32 @@ def attack(
     views = list(dict.fromkeys(attacker.view for _, attacker in jobs))
     done: dict[tuple[str, Attacker], Attempt] = {}
     large = evidence.known * len(evidence.stored) > LARGE_PAIRS
-    # Recorded and not filtered, since scikit-learn resets the filters from each thread.
-    with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
+    with undisturbed():
         for group in [[view] for view in views] if large else [views]:
             done |= run_on(group)
-    for warning in caught:
-        if warning.category is not ConvergenceWarning and not _HARMLESS.match(str(warning.message)):
-            warnings.warn(warning.message, stacklevel=2)
     return {
         name: {attacker.name: done[name, attacker] for of, attacker in jobs if of == name}
         for name in data.attributes
     }
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """Drops harmless warnings, and gives BLAS one thread, since its idle ones would take cores.
+
+    Both are settings of the whole process, so only the first caller makes and undoes them.
+    """
+    if not _UNDISTURBED.acquire(blocking=False):
+        yield
+        return
+    try:  # Warnings are recorded and not filtered, since scikit-learn resets the filters.
+        with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
+            yield
+    finally:
+        _UNDISTURBED.release()
+    for warning in caught:
+        if warning.category is not ConvergenceWarning and not _HARMLESS.match(str(warning.message)):
+            warnings.warn(warning.message, stacklevel=2)
 
 
 def _in_threads(function: Callable, jobs: list[tuple], rows: int) -> list:

@@ -16,7 +16,9 @@ from nfr_jax.data.people import photo_counts
 
 PACKAGE = "nfr_jax.evaluation.attackers"
 AXIS_VIEWS = ("axes", "reconstruction")  # their columns are principal axes
-VIEWS = ("templates", "distances", *AXIS_VIEWS, "scores", "unprotected", "patterns", "several")
+VIEWS: tuple[str, ...] = ("templates", "levels", "span", "distances", *AXIS_VIEWS, "scores")
+VIEWS += ("unprotected", "patterns", "several")
+LEVELS = 64  # of each feature in the view `levels`
 NARROW = 512  # most features in a narrow view; all views of principal axes are narrow
 
 
@@ -116,7 +118,7 @@ class View:
         copies, _, width = self.copies.shape
         if self.pairwise or width <= NARROW:  # an SVM holds its kernel in float64
             return rows * (14 * rows + 16 * copies * (0 if self.pairwise else width))
-        return 14 * rows * width
+        return 4 * rows * width * self.copies.itemsize
 
 
 def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

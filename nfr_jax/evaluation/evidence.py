@@ -1,22 +1,24 @@
 """The views of one set of templates: the forms in which attackers get them.
 
-Large views are not cached, so that their memory is freed once their attackers are done.
+A large view is kept only while something uses it, so its memory is freed when its attackers end.
 """
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.linalg import lapack, solve_triangular
 
 from nfr_jax.common import batching
 from nfr_jax.common.parallel import spans
 from nfr_jax.core.templates import Array
 from nfr_jax.core.vectors import unit
 from nfr_jax.evaluation import linear
-from nfr_jax.evaluation.attacker import View
+from nfr_jax.evaluation.attacker import LEVELS, View
 from nfr_jax.model.base import Model
 from nfr_jax.model.randomness import substream
 
@@ -49,6 +51,17 @@ def _standardised(rows: np.ndarray, known: int) -> View:
     return View(rows[None])
 
 
+def _while_used(build: Callable[[Any], View]) -> Any:
+    """Like `functools.cached_property`, but the cache alone does not keep the view alive."""
+
+    @functools.wraps(build)
+    def view(self: "Evidence") -> View:
+        self._in_use[build] = found = self._in_use.get(build) or build(self)
+        return found
+
+    return property(view)
+
+
 class Evidence:
     """The views that the paper's attackers use. Each view is a property.
 
@@ -58,17 +71,43 @@ class Evidence:
 
     def __init__(self, stored: np.ndarray, known: int) -> None:
         self.stored, self.known = stored, known
+        self._in_use = weakref.WeakValueDictionary[Callable, View]()
 
     def offers(self, view: str) -> bool:
         """Whether this kind of evidence has the named view."""
         return hasattr(type(self), view)
 
-    @property
+    @_while_used
     def templates(self) -> View:
         """Standardised and scaled to unit length (section 4.5)."""
         return _standardised(as_vectors(self.stored), self.known)
 
     @property
+    def levels(self) -> View:
+        """`templates` as whole numbers below `LEVELS`, an eighth of a standard deviation apart."""
+        rows = self.templates.copies[0]
+        levels, scale = np.empty(rows.shape, np.uint8), np.float32(8 * np.sqrt(rows.shape[1]))
+        for block in spans(len(rows), 16):
+            levels[block] = (rows[block] * scale + (LEVELS + 1) / 2).clip(0, LEVELS - 1)
+        return View(levels[None])
+
+    @property
+    def span(self) -> View:
+        """`templates` in an orthonormal basis of the attacker's rows, if that is narrower.
+
+        A linear model's weights lie in that span, so it gives the same answers from fewer numbers.
+        """
+        if self.known >= (templates := self.templates).copies.shape[-1]:
+            return templates
+        squares = np.einsum("ij,ij->i", templates.copies[0], templates.copies[0])
+        products = (squares[:, None] + squares[: self.known] - self.distances.copies[0]) / 2
+        # Pivoted Cholesky leaves out the rows that others already span, such as copies.
+        factor, order, rank, _ = lapack.spstrf(products[: self.known], tol=1e-5, lower=True)
+        root, order = np.tril(factor[:, :rank]), order - 1
+        stolen = solve_triangular(root[:rank], products[self.known :, order[:rank]].T, lower=True)
+        return View(np.vstack([root[np.argsort(order)], stolen.T])[None]) if rank else templates
+
+    @_while_used
     def distances(self) -> View:
         """Squared distances from each row of `templates` to each of the attacker's rows."""
         rows = self.templates.copies[0]

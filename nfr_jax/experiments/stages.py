@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import sys
+import threading
 import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -35,6 +36,7 @@ class Stages:
         self._context = [versions(), jax.default_backend(), shared]
         self._folder, self._run = workdir / "stages", uuid.uuid4().hex
         self._code = functools.cache(self._source_of)  # a file may be edited during the run
+        self._fitting: dict[Path, threading.Lock] = {}
 
     def result(self, inputs: Any, kind: Any, compute: Callable[[], Any]) -> Any:
         """The stored record of a stage, computed first if need be."""
@@ -49,8 +51,9 @@ class Stages:
     def model(self, inputs: Any, method: Method, fit: Callable[[], Model]) -> Model:
         """The stored model of a stage, fitted first if need be."""
         path = self.path([method, inputs], ".npz")
-        if not path.exists():
-            fit().save(path)
+        with self._fitting.setdefault(path, threading.Lock()):  # folds may share a model
+            if not path.exists():
+                fit().save(path)
         return load(path, method)
 
     def path(self, inputs: Any, suffix: str) -> Path:

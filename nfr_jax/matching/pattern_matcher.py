@@ -10,10 +10,10 @@ import jax
 import numpy as np
 
 from nfr_jax.common.batching import by_rows, by_tiles
+from nfr_jax.common.native import compiled
 from nfr_jax.matching.cpu import CpuMatcher
 from nfr_jax.matching.packing import Layout
 from nfr_jax.matching.patterns import Patterns, hadamard
-from nfr_jax.matching.popcount import compiled
 
 LANES = 64  # references that are transformed side by side
 

@@ -1,11 +1,10 @@
-"""The CPU kernels, compiled by Numba once and kept on disk where that can be written.
+"""The CPU kernels that count differing symbols by XOR and popcount.
 
 The inner tile is written as portable LLVM vector code, so that its sixteen popcount sums stay in
 512-bit registers. LLVM lowers it for whatever processor it finds.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -14,6 +13,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from nfr_jax.common.native import compiled
+
 TILE = 4  # a tile of 4 probes by 4 references is summed in registers
 GROUP = 16  # references held in the first-level cache
 POSITION_BITS = 40
@@ -21,14 +22,6 @@ LAST_POSITION = (1 << POSITION_BITS) - 1
 
 _WORDS = ir.VectorType(ir.IntType(64), 8)
 _LANES = ir.VectorType(ir.IntType(32), TILE * TILE)
-
-
-def compiled(function: Callable) -> Any:
-    """`function` as machine code that lets other threads run."""
-    try:
-        return numba.njit(nogil=True, cache=True)(function)
-    except RuntimeError:  # no folder is writable, as for a service account
-        return numba.njit(nogil=True)(function)
 
 
 def _joined(builder: ir.IRBuilder, sums: list[ir.Value]) -> ir.Value:

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nfr_jax.matching.popcount import compiled
+from nfr_jax.common.native import compiled
 
 LANES = 512  # references in a vector
 CHUNK = 128  # positions whose vectors stay in the first-level cache together

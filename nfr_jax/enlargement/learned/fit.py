@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from scipy.linalg import eigh
 
+from nfr_jax.common.batching import padded, padded_count
 from nfr_jax.common.errors import InputError
 from nfr_jax.data.dataset import Dataset
 from nfr_jax.enlargement.learned import sampling, training
@@ -45,17 +46,17 @@ def fit_learned(
         "readout": np.zeros((gate_units, len(mix))),
         "bias": np.log(mix) - np.sum(means * linear.T, axis=1) / 2,
     }
-    gate = training.train_gate(gate, placed, sampling.batches(rng, data, min(steps, 300)))
+    gate_steps = min(steps, 300)
+    gate = training.train_gate(gate, placed, *_plan(rng, data, gate_steps), gate_temperature)
     start = {
-        "gate": gate
-        | {name: np.divide(gate[name], gate_temperature) for name in gate.keys() - {"units"}},
+        "gate": gate,
         "shifts": means,
         "blends": 0.3 * rng.standard_normal((len(mix), maps)),  # small, so the maps move slowly
         "shared": axes[:, -rank:] / np.sqrt(ratios[-rank:].mean()),
         "maps": np.zeros((len(axes), maps * rank)),
     }
-    batches = sampling.batches(rng, data, steps)
-    equaliser, losses = training.train_maps(start, placed, batches, dial.margin, dial.leak_weight)
+    plan = _plan(rng, data, steps)
+    equaliser, losses = training.train_maps(start, placed, *plan, dial.margin, dial.leak_weight)
 
     drawn, real = jax.device_get(_outputs(equaliser, placed, sampling.batches(rng, data, 16)))
     own_mean = mean_weights(people) @ real[: len(rows)]
@@ -65,9 +66,17 @@ def fit_learned(
         "equaliser": equaliser,
         "output_mean": (1 - trust) * drawn.mean(0) + trust * own_mean,
         "output_covariance": np.cov(drawn.T),
-        "losses": losses,
+        "losses": np.asarray(losses)[:steps],
     }
     return jax.tree.map(lambda array: np.array(array, np.float32, order="C"), arrays), dial
+
+
+def _plan(
+    rng: np.random.Generator, data: sampling.TrainingSet, steps: int
+) -> tuple[sampling.Batch, int]:
+    """Batches for `steps` steps, and `steps`. They are padded, so that few shapes are compiled."""
+    count, batches = max(padded_count(steps), 2048), sampling.batches(rng, data, steps)
+    return jax.tree.map(lambda array: padded(array, count), batches), steps
 
 
 @jax.jit

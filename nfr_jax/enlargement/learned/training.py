@@ -18,9 +18,11 @@ Arrays = dict[str, Any]
 
 
 @functools.partial(jax.jit, compiler_options=COMPILER)
-def train_gate(start: Arrays, data: TrainingSet, batches: Batch) -> Arrays:
-    """Trains the gate to predict the cell of sampled faces, and returns its weights."""
-    optimiser = optax.adamw(optax.linear_schedule(1e-2, 0, len(batches.cells)), weight_decay=0.1)
+def train_gate(
+    start: Arrays, data: TrainingSet, batches: Batch, steps: int, temperature: float
+) -> Arrays:
+    """Trains the gate to predict the cell of sampled faces, and divides its logits afterwards."""
+    optimiser = optax.adamw(lambda step: 1e-2 * (1 - step / steps), weight_decay=0.1)
 
     def objective(weights: Any, _: None, batch: Batch) -> tuple[jax.Array, None]:
         faces = draw_pairs(data, batch)
@@ -29,12 +31,13 @@ def train_gate(start: Arrays, data: TrainingSet, batches: Batch) -> Arrays:
         labels = jnp.repeat(batch.cells % logits.shape[1], faces.shape[1])
         return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), None
 
-    return descend(objective, optimiser, (start, None, optimiser.init(start)), batches)[0][0]
+    gate = descend(objective, optimiser, (start, None, optimiser.init(start)), batches, steps)[0][0]
+    return gate | {name: gate[name] / temperature for name in gate.keys() - {"units"}}
 
 
 @functools.partial(jax.jit, compiler_options=COMPILER)
 def train_maps(
-    start: Arrays, data: TrainingSet, batches: Batch, margin: float, leak_weight: float
+    start: Arrays, data: TrainingSet, batches: Batch, steps: int, margin: float, leak_weight: float
 ) -> tuple[Arrays, jax.Array]:
     """Minimises recognition loss + `leak_weight` * leak. Returns the weights and each step's loss.
 
@@ -42,7 +45,7 @@ def train_maps(
     one batch's D would mostly measure sampling error. So the gradient is taken as 2 D . dD, with D
     averaged over earlier batches and only dD from the current one.
     """
-    weights, steps = dict(start), len(batches.cells)
+    weights = dict(start)
     fixed = {"gate": weights.pop("gate")}
 
     def rate(step: jax.Array) -> jax.Array:
@@ -66,7 +69,7 @@ def train_maps(
 
     shapes = jax.eval_shape(measure, weights, jax.tree.map(lambda array: array[0], batches))[1]
     first = weights, optax.tree.zeros_like(shapes), optimiser.init(weights)
-    (weights, *_), history = descend(objective, optimiser, first, batches)
+    (weights, *_), history = descend(objective, optimiser, first, batches, steps)
     return fixed | weights, history
 
 

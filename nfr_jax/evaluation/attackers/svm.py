@@ -12,6 +12,8 @@ from nfr_jax.evaluation.attackers._bagging import bags, balanced_vote
 from nfr_jax.evaluation.leakage import is_continuous
 from nfr_jax.evaluation.linear import squared_distances
 
+TOLERANCE = 0.01  # of the solver. A tenth of it changes one answer in a thousand.
+
 
 def predict(
     task: Task, *, cost: float = 3.0, gamma: float = 0.5, whiten: float | None = None
@@ -27,7 +29,7 @@ def predict(
         return _outputs(machine, labels[bag], train, test, np.arange(len(bag)), gamma)
 
     if not is_continuous(task.labels):
-        classifier = SVC(C=cost, kernel="precomputed")
+        classifier = SVC(C=cost, kernel="precomputed", tol=TOLERANCE)
         return balanced_vote(task, lambda bag: outputs(classifier, task.labels, bag))
     centre, spread = np.median(task.labels), task.labels.std() or 1
     machine, values = SVR(C=cost, kernel="precomputed"), (task.labels - centre) / spread

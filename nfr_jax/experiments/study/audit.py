@@ -23,6 +23,7 @@ from nfr_jax.experiments.seeds import derived_key, derived_rng, derived_seed, di
 from nfr_jax.experiments.stages import Stages
 from nfr_jax.experiments.study import summary
 from nfr_jax.experiments.study.roles import seeds_of
+from nfr_jax.experiments.study.schedule import Fold, each_fold
 from nfr_jax.model import membership
 from nfr_jax.model.base import Model
 from nfr_jax.model.model_file import fingerprint
@@ -46,26 +47,33 @@ def run(config: ConfigDict, workdir: Path, data: Dataset, model: Model | None) -
     }
     usable, stages = splits.usable_labels(joined, list(assignments.values())), Stages(workdir)
 
-    def attack_fold(exposed: Dataset, known: int, seed: int, tuned: Any) -> Attempts:
+    def attack_fold(exposed: Dataset, known: int, seed: int, *tuning: Any) -> Attempts:
         evidence: Evidence = UninformedEvidence(exposed.embeddings, known)
         if model:
             evidence = informed(derived_key(seed), model, exposed.embeddings, known)
-        if not any((found := attack(seed, evidence, exposed, config.attack, tuned)).values()):
+        if not any((found := attack(seed, evidence, exposed, config.attack, *tuning)).values()):
             raise InputError("Those attackers need the model (--model), or another kind of label.")
         return found
 
-    attempts, answers = list[Attempts](), []
-    tests = [(seed, fold) for seed in assignments for fold in range(config.folds)]
-    for seed, fold in tqdm(tests, desc="audit", unit="fold"):
+    def measure_fold(test: Fold, earlier: Any) -> tuple[Attempts, summary.Answers]:
+        seed, fold = test
         rng = derived_rng(seed, "roles", fold)
         split = splits.roles(rng, usable, assignments[seed], fold, "paper")
-        exposed, known = usable.take(np.append(split.attacker, split.test)), len(split.attacker)
-        tuned = attempts[0] if attempts and not config.attack.tune_each_fold else None
-        job = exposed, known, derived_seed(seed, fold), tuned
-        attempts.append(
-            stages.result([inputs, job], Attempts, functools.partial(attack_fold, *job))
-        )
-        answers.append(summary.Answers(exposed.subjects, exposed.attributes, known))
+        rows, known = np.append(split.attacker, split.test), len(split.attacker)
+        exposed, spared = usable.take(rows), assignments[seed][rows] // group == fold // group
+        job = exposed, known, derived_seed(seed, fold), earlier and earlier[0], spared
+        found = stages.result([inputs, job], Attempts, functools.partial(attack_fold, *job))
+        progress.update()
+        return found, summary.Answers(exposed.subjects, exposed.attributes, known)
+
+    tests = [(seed, fold) for seed in assignments for fold in range(config.folds)]
+    # Tuning takes most of the time, so a group of folds shares one, on the people outside it.
+    group = config.folds // 2 if config.attack.tune_each_fold else 1
+    tuners = {(seed, fold): (seed, fold - fold % group) for seed, fold in tests}
+    tuners = tuners if config.attack.tune_each_fold else dict.fromkeys(tests, tests[0])
+    with tqdm(desc="audit", total=len(tests), unit="fold", smoothing=0) as progress:
+        done = each_fold(measure_fold, tests, len(usable), tuners)
+    attempts, answers = map(list, zip(*done, strict=True))
     row = RowResult(
         method=model.method if model else "audited",
         label=f"templates of {model.method}" if model else "audited templates",

@@ -4,11 +4,10 @@ import dataclasses
 import functools
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from nfr_jax.common.errors import InputError
@@ -23,10 +22,18 @@ from nfr_jax.experiments.study import summary
 from nfr_jax.experiments.study.measure import FoldResult, measure
 from nfr_jax.experiments.study.roles import Folds, Roles
 from nfr_jax.experiments.study.rows import Row, plan_methods, plan_rows
+from nfr_jax.experiments.study.schedule import Fold, each_fold
 from nfr_jax.model.negative import NegativeModel, why_not
 from nfr_jax.model.registry import Method
 
 TRIAL_PEOPLE = 60
+
+
+class _Measured(NamedTuple):
+    results: list[FoldResult]  # one per row
+    answers: summary.Answers
+    sizes: dict[str, int]  # the rows in each role
+    identity: str
 
 
 def run(config: ConfigDict, workdir: Path, **given: Any) -> StudyResults:
@@ -38,29 +45,28 @@ def run(config: ConfigDict, workdir: Path, **given: Any) -> StudyResults:
     methods, notes = _possible(methods, folds)
     calibrate = folds.data.has_identities or bool(folds.train and folds.train.has_identities)
     rows, stages = plan_rows(config, methods, calibrate), Stages(workdir)
-    _try_methods(folds.roles(*folds.tested[0]), rows)
+    _try_methods(first := folds.roles(*folds.tested[0]), rows)
 
-    measured: list[list[FoldResult]] = [[] for _ in rows]
-    answers, sizes, identities = [], [], []
-    # JAX does the large matrix products, and idle BLAS threads would compete with it for cores.
-    with threadpool_limits(1), tqdm(total=len(rows) * len(folds.tested), unit="stage") as progress:
-        for place, (seed, number) in enumerate(folds.tested, start=1):
-            roles = folds.roles(seed, number)
-            fit = functools.partial(_model, stages, roles)
-            for row, results in zip(rows, measured, strict=True):
-                progress.set_description(f"{provenance.device()}, fold {place}, {row.label}")
-                tuned = results[0] if results and not config.attack.tune_each_fold else None
-                inputs = [settings, row, roles.identity, roles.population, tuned]
-                compute = functools.partial(measure, config, roles, row, fit, tuned)
-                results.append(stages.result(inputs, FoldResult, compute))
-                progress.update()
-            answers.append(
-                summary.Answers(roles.exposed.subjects, roles.exposed.attributes, roles.known)
-            )
-            counts = {name: len(getattr(roles, name)) for name in ("method", "held_back", "test")}
-            sizes.append(counts | {"attacker": roles.known})
-            identities.append(roles.identity)
+    def measure_fold(fold: Fold, earlier: Any) -> _Measured:
+        roles, results = folds.roles(*fold), []
+        fit = functools.partial(_model, stages, roles)
+        for place, row in enumerate(rows):
+            tuned = earlier and earlier.results[place]
+            inputs = [settings, row, roles.identity, roles.population, tuned]
+            compute = functools.partial(measure, config, roles, row, fit, tuned)
+            results.append(stages.result(inputs, FoldResult, compute))
+            progress.set_postfix_str(f"fold {folds.tested.index(fold) + 1}, {row.label}", False)
+            progress.update()
+        answers = summary.Answers(roles.exposed.subjects, roles.exposed.attributes, roles.known)
+        counts = {name: len(getattr(roles, name)) for name in ("method", "held_back", "test")}
+        return _Measured(results, answers, counts | {"attacker": roles.known}, roles.identity)
 
+    total = len(rows) * len(folds.tested)
+    tuners = {} if config.attack.tune_each_fold else dict.fromkeys(folds.tested, folds.tested[0])
+    with tqdm(desc=provenance.device(), total=total, unit="stage", smoothing=0) as progress:
+        done = each_fold(measure_fold, folds.tested, len(first.exposed), tuners)
+    by_fold, answers, sizes, identities = map(list, zip(*done, strict=True))
+    measured = list(map(list, zip(*by_fold, strict=True)))
     found = summary.of_study(config, rows, measured, answers)
     notes += [
         f"{row.label}: no value of {row.calibrated.option} reaches the EER of {row.calibrated.to} "
