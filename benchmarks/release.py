@@ -34,6 +34,9 @@ def released(peer):
         )
         with tarfile.open(archive) as files:
             files.extractall(folder, filter="data")
+        # The releases fail with a later scikit-learn, so each gets its own.
+        install = "install", "-q", "--no-deps", f"--target={folder}", "scikit-learn<1.10"
+        subprocess.run([sys.executable, "-m", "pip", *install], check=True)
         yield Path(folder)
 
 

@@ -79,6 +79,10 @@ def test_shared_distances_give_the_plain_svms_answers(people):
     plain = SVC(C=3, gamma=0.5).fit(rows[train], labels[train])
     shared = svm.predict(evidence.distances.task(train, test, labels, people.subjects, 0))
     assert np.mean(shared == plain.predict(rows[test])) > 0.99  # three-way ties may differ
+    task = evidence.templates.task(train, test, labels, people.subjects, 0)
+    white = task.whitened(0.5)
+    expected = SVC(C=3, gamma=0.5).fit(white.train, white.labels).predict(white.test)
+    assert np.mean(svm.predict(task, whiten=0.5) == expected) > 0.99
 
 
 @pytest.mark.parametrize("rank", [0, 20, 100])

@@ -1,7 +1,7 @@
-"""Support vector machines with an RBF kernel, computed from squared distances."""
+"""Support vector machines with an RBF kernel, on a view of distances or of axes."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from sklearn.svm import SVC, SVR
@@ -10,23 +10,36 @@ from nfr_jax.common.parallel import spans
 from nfr_jax.evaluation.attacker import AXIS_VIEWS, Attacker, Task
 from nfr_jax.evaluation.attackers._bagging import bags, balanced_vote
 from nfr_jax.evaluation.leakage import is_continuous
-from nfr_jax.evaluation.linear import squared_distances
 
 TOLERANCE = 0.01  # of the solver. A tenth of it changes one answer in a thousand.
+
+Kernel = Callable[[np.ndarray], np.ndarray]  # rows to their kernel with some training rows
 
 
 def predict(
     task: Task, *, cost: float = 3.0, gamma: float = 0.5, whiten: float | None = None
 ) -> np.ndarray:
     """Labels, or a continuous attribute's values. Without `whiten`, the task holds distances."""
-    task = task if whiten is None else task.whitened(whiten)
+    if whiten is None:
+        train, test, kernel = task.train, task.test, functools.partial(_of_distances, gamma)
+    else:
+        task = task.whitened(whiten)
+        train, test = _lifted(task.train), _lifted(task.test)
+        kernel = functools.partial(_of_vectors, gamma, train)
 
     def outputs(machine: SVC | SVR, labels: np.ndarray, bag: np.ndarray) -> np.ndarray:
-        if whiten is None:
-            return _outputs(machine, labels[bag], task.train, task.test, bag, gamma)
-        found = squared_distances(np.vstack([task.train[bag], task.test]), len(bag))
-        train, test = np.split(found, [len(bag)])
-        return _outputs(machine, labels[bag], train, test, np.arange(len(bag)), gamma)
+        """Fits `machine` on the training rows `bag`, and returns its margins for the test rows."""
+        own = np.empty((len(bag), len(bag)))  # libsvm takes float64, and would otherwise copy
+        against = kernel(bag)
+        for rows in spans(len(bag), 64):
+            own[rows] = against(train[bag[rows]])
+        machine.fit(own, labels[bag])
+        blocks = (test[rows] for rows in spans(len(test), 256))
+        if len(machine.dual_coef_) > 1:  # more than two classes
+            return np.concatenate([machine.decision_function(against(one)) for one in blocks])
+        # What decision_function or predict would give, as one product.
+        against, weights = kernel(bag[machine.support_]), machine.dual_coef_[0].astype(np.float32)
+        return np.concatenate([against(one) @ weights for one in blocks]) + machine.intercept_
 
     if not is_continuous(task.labels):
         classifier = SVC(C=cost, kernel="precomputed", tol=TOLERANCE)
@@ -37,34 +50,19 @@ def predict(
     return centre + spread * np.mean(estimates, axis=0)
 
 
-def _kernel(distances: np.ndarray, columns: np.ndarray, gamma: float) -> np.ndarray:
-    """exp(-gamma * distance) in the given columns."""
-    values = distances.take(columns, 1)
-    values *= np.float32(-gamma)
-    return np.exp(values, out=values)
+def _of_distances(gamma: float, columns: np.ndarray) -> Kernel:
+    return lambda rows: np.exp(np.float32(-gamma) * rows.take(columns, 1))
 
 
-def _outputs(
-    machine: SVC | SVR, labels: Any, train: np.ndarray, test: np.ndarray, bag: Any, gamma: float
-) -> np.ndarray:
-    """Fits `machine` on the rows `bag` of `train`, and returns its margins for the rows of `test`.
+def _lifted(rows: np.ndarray) -> np.ndarray:
+    """(x, |x|², 1), whose product with (-2y, 1, |y|²) is the squared distance from x to y."""
+    return np.column_stack([rows, np.vecdot(rows, rows), np.ones(len(rows), np.float32)])
 
-    Both hold squared distances to the training rows.
-    """
-    kernel = np.empty((len(bag), len(bag)))  # libsvm takes float64, and would otherwise copy
-    for rows in spans(len(bag), 64):
-        kernel[rows] = _kernel(train[bag[rows]], bag, gamma)
-    machine.fit(kernel, labels)
-    del kernel
 
-    def block(rows: slice) -> np.ndarray:
-        if len(machine.dual_coef_) > 1:  # more than two classes
-            return machine.decision_function(_kernel(test[rows], bag, gamma))
-        # What decision_function or predict would give, as one product.
-        support = _kernel(test[rows], bag[machine.support_], gamma)
-        return support @ machine.dual_coef_[0].astype(np.float32) + machine.intercept_
-
-    return np.concatenate([block(rows) for rows in spans(len(test), 512)])
+def _of_vectors(gamma: float, train: np.ndarray, columns: np.ndarray) -> Kernel:
+    others = train[columns]
+    others = np.float32(-gamma) * np.hstack([-2 * others[:, :-2], others[:, [-1, -2]]])
+    return lambda rows: np.exp(rows @ others.T)
 
 
 on_axes = functools.partial(predict, cost=1.0, gamma=1.0, whiten=0.5)
