@@ -13,6 +13,8 @@ from nfr_jax.cli.main import main
 
 # Tests run small inputs once, so optimising their code takes longer than it saves.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Test files run side by side, and XLA's idle threads would spin on each other's cores.
+os.environ.setdefault("PJRT_NPROC", "1")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

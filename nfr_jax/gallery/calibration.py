@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nfr_jax.common.errors import InputError
+from nfr_jax.common.parallel import thread_map
 from nfr_jax.data.dataset import Dataset, checked
 from nfr_jax.data.people import MIN_REPEATED, repeated, sample_rows
 from nfr_jax.evaluation import splits
@@ -93,10 +94,8 @@ def calibrate_in_turns(
     people = len(np.unique(data.subjects[several]))
     enough = (n for n in range(2, MAX_TURNS) if people * (n - 1) // n >= MIN_REPEATED)
     turn = splits.deal(rng, data.subjects, [several], next(enough, MAX_TURNS))
-    parts = [
-        calibrate(fit(data.take(turn != number)), _sample(rng, data.take(turn == number)))
-        for number in np.unique(turn)
-    ]
+    sides = [(data.take(turn != n), _sample(rng, data.take(turn == n))) for n in np.unique(turn)]
+    parts = thread_map(lambda side: calibrate(fit(side[0]), side[1]), sides)
     return {name: np.sum([part[name] for part in parts], axis=0).tolist() for name in parts[0]}
 
 

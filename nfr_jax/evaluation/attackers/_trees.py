@@ -4,6 +4,8 @@ scikit-learn sorts every feature that it tries at every node. Counting the class
 finds the same split several times as fast.
 """
 
+from typing import Any
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -14,6 +16,7 @@ from nfr_jax.evaluation.attacker import LEVELS
 # and draws in its low half.
 ROW = 1 << 32
 DRAWS = ROW - 1
+_lowest_bit: Any = trailing_zeros
 
 
 @compiled
@@ -65,7 +68,7 @@ def add_votes(
                 present |= 1 << column[rows[i]]
             left[:] = 0
             while present:
-                level = trailing_zeros(present)
+                level = _lowest_bit(present)
                 present &= present - 1
                 below, left_squares, right_squares = 0, 0, 0
                 for kind in range(classes):
@@ -79,7 +82,7 @@ def add_votes(
                     purity = left_squares / (below & DRAWS) + right_squares / (above & DRAWS)
                     if purity > best:
                         best, feature = purity, features[turn]
-                        cut = (level + trailing_zeros(present)) // 2
+                        cut = (level + _lowest_bit(present)) // 2
         if best:
             lower, asked_lower = columns[feature][rows] <= cut, test[:, feature][asked] <= cut
             nodes.append((rows[lower], asked[asked_lower]))
