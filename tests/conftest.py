@@ -12,11 +12,21 @@ import nfr_jax
 from nfr_jax.cli.main import main
 
 # Tests run small inputs once, so optimising their code takes longer than it saves.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1",
+)
 # Test files run side by side, and XLA's idle threads would spin on each other's cores.
 os.environ.setdefault("PJRT_NPROC", "1")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+LONG_FILES = ("docs", "study", "overrides", "learned", "methods", "simulation", "blocks")
+
+
+def pytest_collection_modifyitems(items):
+    """Starts the long files first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONG_FILES)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -93,6 +103,12 @@ def fitted(people, public):
         )
 
     return fit
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Reports build their figures but do not render them, which takes longer than a small run."""
+    monkeypatch.setattr("nfr_jax.report.output._image", lambda plot, suffix: b"")
 
 
 @pytest.fixture

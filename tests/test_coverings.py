@@ -51,6 +51,7 @@ def test_a_covered_face_is_refused_with_the_reason(name, faces, photos):
     assert sum(name.split(",")[0] in fault for fault in found) >= 12
 
 
+@pytest.mark.slow
 def test_bare_faces_with_glasses_and_beards_pass(faces, real_data):
     found = list(faults(faces, sorted(real_data.glob("lfw/images/*/*.jpg"))))
     assert found.count("") >= len(found) - 4  # three of them wear sunglasses

@@ -94,6 +94,7 @@ def test_the_few_people_that_it_was_fitted_on_do_not_match_each_other(real_data)
     assert spreads[0] < 1.1 * spreads[1]
 
 
+@pytest.mark.slow
 def test_thresholds_from_forty_people_hold_on_lfw(real_data):
     data = nfr_jax.read_embeddings(real_data / "lfw_dlib128.npz")
     unseen, ratios = data.take(photo_counts(data.subjects) == 1).embeddings[:1500], []

@@ -96,7 +96,8 @@ def test_from_photos_to_a_verified_person(real_data, weights, nfr):
     assert outputs[-1] == "person_1\n"
 
 
-@pytest.mark.parametrize("name", ["colorferet", "adience"])
+@pytest.mark.parametrize("name", ["colorferet", pytest.param("adience", marks=pytest.mark.slow)])
+@pytest.mark.usefixtures("blank_figures")
 def test_the_papers_configs_run_from_images_in_the_default_folder(name, real_data, weights, nfr):
     getattr(trees, f"{name}_tree")(Path("data", name), real_data, people=24, images=3)
     small = [
@@ -114,7 +115,8 @@ def test_the_papers_configs_run_from_images_in_the_default_folder(name, real_dat
     assert "as published, not measured here" in Path("runs", name, "report.html").read_text()
 
 
-@pytest.mark.parametrize("commit", ["", RELEASE, "106c975"])
+@pytest.mark.parametrize("commit", ["", pytest.param(RELEASE, marks=pytest.mark.slow), "106c975"])
+@pytest.mark.usefixtures("blank_figures")
 def test_the_python_examples_run(commit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
@@ -131,7 +133,8 @@ def test_the_python_examples_run(commit, tmp_path, monkeypatch):
     assert names["decision"].match
 
 
-@pytest.mark.parametrize("commit", ["", "106c975"])
+@pytest.mark.parametrize("commit", ["", pytest.param("106c975", marks=pytest.mark.slow)])
+@pytest.mark.usefixtures("blank_figures")
 def test_the_jax_page_runs(commit, people, tmp_path, monkeypatch, nfr):
     monkeypatch.chdir(tmp_path)
     write_embeddings("faces.npz", people)
@@ -148,6 +151,7 @@ def test_the_jax_page_runs(commit, people, tmp_path, monkeypatch, nfr):
     assert Path("runs/demo/figures/loss.png").exists()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_the_researchers_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("".join(blocks("docs/tutorial-research.md", "python")), names := {"__name__": "__main__"})

@@ -34,6 +34,7 @@ def test_the_papers_method_from_core(output):
     assert 0 < eer < 5
 
 
+@pytest.mark.slow
 def test_another_negation(output):
     text = output("another_negation.py")
     assert percentages(text) == [pytest.approx(87.5, abs=1), 0]  # 1 - 1 / 2³, and never
@@ -45,6 +46,7 @@ def test_training_end_to_end_lowers_the_eer(output):
     assert after < 0.8 * before
 
 
+@pytest.mark.slow
 def test_the_notebook_draws_the_trade_off(output, tmp_path):
     output("tradeoff.ipynb")
     assert (tmp_path / "tradeoff_report/figures/tradeoff.png").read_bytes().startswith(b"\x89PNG")

@@ -165,6 +165,7 @@ def test_only_those_who_ask_lose_poor_photos(weights, bench, photos, tmp_path):
     assert nfr_jax.FaceModel(weights["onnx"], quality=False).embed(tmp_path / "4.png").any()
 
 
+@pytest.mark.slow
 def test_accepted_photos_seldom_match_strangers(models, bench, photos, real_data):
     model = bench["fit_without"](real_data / "lfw_arcface128.npz", photos)
 

@@ -79,6 +79,7 @@ def published(real_data, name, images):
     return unit(truth["embeddings"][[rows[image] for image in images]])
 
 
+@pytest.mark.slow
 def test_yunet_agrees_with_the_published_rows_and_is_no_worse_than_hog(keys, real_data):
     yunet, hog = (
         read_input(real_data / "lfw/images", config(keys[k])) for k in ("onnx", "onnx-hog")
@@ -121,6 +122,7 @@ def test_a_turned_photo_is_put_upright(faces, alike, photos, degrees):
     assert alike(faces.embed(Image.open(photos[0]).rotate(degrees, Image.Resampling.BICUBIC)))
 
 
+@pytest.mark.slow
 def test_no_upside_down_face_is_taken_for_a_leaning_one(keys, photos):
     faces = nfr_jax.FaceModel(**keys["onnx"], quality=False)  # two of them show sunglasses
     for photo in photos[::4]:

@@ -283,6 +283,7 @@ def test_the_settings_follow_the_separation_and_the_number_of_people():
     assert settings(2, 77, privacy=4)[1] == 1  # too little separation for any patterns
 
 
+@pytest.mark.slow
 def test_a_wide_synthetic_model_of_full_rank_keeps_its_accuracy():
     rng = np.random.default_rng(0)
     generator = generated.made_up(rng, 1024, noise=0.8)
@@ -383,6 +384,7 @@ def test_real_face_models_are_told_apart(real_data):
                 assert looks_like(population, rng.choice(rows, count)) == (name in path.name)
 
 
+@pytest.mark.slow
 def test_fifty_real_people_and_utkface_hide_gender_on_lfw(real_data):
     lfw = read_embeddings(real_data / "lfw_dlib128.npz")
     lfw = lfw.take((photo_numbers(lfw.subjects) < 4) & (lfw.attributes["gender"] != ""))

@@ -170,6 +170,7 @@ def test_the_study(kind, study):
 
 
 @pytest.mark.parametrize("kind", STRANGERS)
+@pytest.mark.usefixtures("blank_figures")
 def test_the_simulation(kind, model, people, tmp_path):
     results = nfr_jax.run_simulation(model(kind), people, identities=3000, probes=1000)
     found, scores = results.details, np.arange(LENGTH + 1) / LENGTH

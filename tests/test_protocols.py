@@ -12,7 +12,6 @@ from nfr_jax.data.files.embeddings import write_embeddings
 from nfr_jax.experiments.config import default_config
 from nfr_jax.experiments.study import run as study
 from nfr_jax.experiments.study.roles import Folds
-from nfr_jax.report import output
 
 QUICK = ["--config=demo:quick", "--config.attack.attackers=knn,axes_qda", "--config.linkage=false"]
 HEAD = "import numpy as np, jax.numpy as jnp\nfrom nfr_jax import *\n"
@@ -36,9 +35,8 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def run(nfr, monkeypatch):
-    """A quick study's results. Drawing them is tested elsewhere, and takes longer."""
-    monkeypatch.setattr(output, "_image", lambda *_: b"")
+def run(nfr, blank_figures):
+    """A quick study's results."""
 
     def results(*flags):
         status, out, errors = nfr(*QUICK, *flags, "--json")
@@ -164,6 +162,7 @@ def test_every_fold_is_tuned_on_its_own_people():
 @pytest.mark.parametrize(
     ("model", "accuracy", "missing"), [("dlib", 0.9885, False), ("arcface", 0.994, True)]
 )
+@pytest.mark.slow
 def test_the_pairs_protocol_on_lfw(model, accuracy, missing, real_data, run):
     found = run(
         "--config.protocol=pairs",

@@ -36,6 +36,7 @@ def results(workdir):
     return json.loads((workdir / "results.json").read_text())
 
 
+@pytest.mark.slow
 def test_two_processes_finish_a_stopped_run_with_the_result_of_one(nfr, tmp_path, monkeypatch):
     def save_and_stop(path, totals):
         save(path, totals)
@@ -92,6 +93,7 @@ def lfw_halves(real_data):
     return nfr_jax.split(data.take(photo_numbers(data.subjects) < 6), (1, 1))
 
 
+@pytest.mark.slow
 def test_half_of_lfw_predicts_the_other_half(lfw_halves, tmp_path):
     given, other = lfw_halves
     own = nfr_jax.split(given, (1, 1))[0]
@@ -107,6 +109,7 @@ def test_half_of_lfw_predicts_the_other_half(lfw_halves, tmp_path):
     assert "Yes, down to an FMR of 1e-05" in page and "extrapolated" in page
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_the_self_check_fails_for_a_wrong_generator(real_data, tmp_path, monkeypatch):
     def of_one_group(rng, data):
         return resampler(rng, data.take(data.attributes["race"] == "asian"))

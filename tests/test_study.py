@@ -73,6 +73,7 @@ def test_the_report_is_whole_and_self_contained(finished):
         assert cells[column].startswith(f"{np.mean(row['at_fmr'][fmr]['fnmr']):.2%}")
 
 
+@pytest.mark.slow
 def test_an_interrupt_during_garbage_collection_still_stops(tmp_path):
     script = f"""
 import gc, glob, signal, sys
@@ -92,7 +93,10 @@ sys.exit(main())
     assert done.returncode == 130 and "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize(
+    "stop", [pytest.param(signal.SIGKILL, marks=pytest.mark.slow), signal.SIGINT]
+)
+@pytest.mark.usefixtures("blank_figures")
 def test_a_stopped_study_resumes_to_the_same_results(stop, finished, tmp_path):
     command = [*SMALL, f"--workdir={tmp_path}"]
     # A background job would inherit an ignored SIGINT.

@@ -125,6 +125,7 @@ def test_a_decision_looks_at_a_bounded_sample_from_all_over_the_file(tmp_path):
 
 
 @pytest.mark.parametrize("face_model", ["dlib", "arcface"])
+@pytest.mark.slow
 def test_the_fmr_holds_among_infants_and_asian_women(face_model, real_data):
     lfw, public = (
         nfr_jax.read_embeddings(real_data / f"{name}_{face_model}128.npz")

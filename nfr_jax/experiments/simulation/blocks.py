@@ -21,7 +21,8 @@ from nfr_jax.model.negative import differing, patterns_of
 BLOCK_VALUES = 1 << 28  # the most distances, or enlarged values, that a device holds at a time
 MAX_BLOCK = 1 << 16  # people on each device
 CPU_ROWS = 256  # drawn at a time, so that their enlargement stays in cache
-THOROUGH = COMPILER | {"xla_backend_optimization_level": 3}  # here it pays: a third less time
+THOROUGH = COMPILER | {"xla_backend_optimization_level": 3}  # slow to compile, a third faster
+MANY = 100_000  # people, from which that pays
 
 
 class Totals(NamedTuple):
@@ -36,14 +37,18 @@ class Totals(NamedTuple):
 Step = Callable[[range, int], list[Totals]]
 
 
-def prepare(crowd: Crowd, probes: np.ndarray, cohorts: np.ndarray) -> Step:
-    """The `Step` for this device. `cohorts` numbers the histogram that each probe adds to."""
+def prepare(crowd: Crowd, probes: np.ndarray, cohorts: np.ndarray, people: int = 0) -> Step:
+    """The `Step` for this device, and a crowd of this many `people`.
+
+    `cohorts` numbers the histogram that each probe adds to.
+    """
     can_jit = crowd.can_jit()
     if can_jit and jax.default_backend() != "cpu":
         return on_devices(crowd, probes, cohorts)
     if not can_jit:
         return on_host(functools.partial(_drawn, crowd), crowd.model, probes, cohorts)
-    draw = jax.jit(_drawn, static_argnums=1, compiler_options=THOROUGH)
+    options = THOROUGH if people >= MANY else COMPILER
+    draw = jax.jit(_drawn, static_argnums=1, compiler_options=options)
     return on_host(functools.partial(draw, jax.device_put(crowd)), crowd.model, probes, cohorts)
 
 

@@ -55,7 +55,7 @@ def run(
     probes, cohorts = known.probes[: known.count], known.cohorts
     inputs = [config.seed, sizes, for_theory, faces, type(model), fingerprint(model)]
     totals = stream(
-        blocks.prepare(crowd, probes, cohorts),
+        blocks.prepare(crowd, probes, cohorts, settings.identities),
         (cohorts.max() + 1, length + 1, len(probes)),
         sizes,
         for_theory,
