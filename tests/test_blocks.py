@@ -70,7 +70,9 @@ def test_the_sharded_step_is_exact_and_compiled_once():
     )
 
 
-@pytest.mark.parametrize(("kinds", "patterns"), [(2, 1), (1, 8)])
+@pytest.mark.parametrize(
+    ("kinds", "patterns"), [(2, 1), pytest.param(1, 8, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("prepare", [blocks.prepare, blocks.on_devices])
 def test_each_step_is_exact(prepare, kinds, patterns):
     (crowd, probes), people = small_crowd(patterns), range(LATE, LATE + 300)

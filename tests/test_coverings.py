@@ -44,7 +44,13 @@ def faults(faces, images):
             yield str(error)
 
 
-@pytest.mark.parametrize("name", COVERINGS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (n % 3 > 0))
+        for n, name in enumerate(COVERINGS)
+    ],
+)
 def test_a_covered_face_is_refused_with_the_reason(name, faces, photos):
     found = list(faults(faces, (covered(*photo, name) for photo in photos)))
     assert found.count("") <= 3

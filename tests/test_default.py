@@ -84,6 +84,7 @@ def test_nobody_is_scored_by_a_model_that_saw_them(fitted, people, monkeypatch):
         assert not part & set(rest.subjects) and len(set(some(rest, 99).subjects)) >= 15
 
 
+@pytest.mark.slow
 def test_the_few_people_that_it_was_fitted_on_do_not_match_each_other(real_data):
     data = nfr_jax.read_embeddings(real_data / "lfw_dlib128.npz")
     own, spreads = some(data, 40), []

@@ -96,8 +96,9 @@ def test_from_photos_to_a_verified_person(real_data, weights, nfr):
     assert outputs[-1] == "person_1\n"
 
 
-@pytest.mark.parametrize("name", ["colorferet", pytest.param("adience", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["colorferet", "adience"])
 @pytest.mark.usefixtures("blank_figures")
+@pytest.mark.slow
 def test_the_papers_configs_run_from_images_in_the_default_folder(name, real_data, weights, nfr):
     getattr(trees, f"{name}_tree")(Path("data", name), real_data, people=24, images=3)
     small = [

@@ -307,6 +307,7 @@ def test_the_dial_trades_recognition_for_privacy(model, own, population):
     assert errors[1] > errors[0]
 
 
+@pytest.mark.slow
 def test_rank_margin_leak_weight_and_gate_units_take_effect(model, own, population):
     def fit(**options):
         return fit_dataset(own, "nfr_learned", 0, QUICK | options, population).params

@@ -86,6 +86,7 @@ def test_a_broken_method_is_named_before_any_stage(body, rule, nfr):
     assert not list(Path().glob("runs/demo/stages/*"))
 
 
+@pytest.mark.slow
 def test_a_grid_takes_any_spelling_of_a_number_and_both_secrets_get_a_row(run):
     flags = ["--config.methods=esn,polyprotect", "--config.grid.esn.radius=1e-1,0.5"]
     _, weak, strong, kept, stolen = run(*flags)["rows"]

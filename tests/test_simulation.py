@@ -110,6 +110,7 @@ def test_half_of_lfw_predicts_the_other_half(lfw_halves, tmp_path):
 
 
 @pytest.mark.usefixtures("blank_figures")
+@pytest.mark.slow
 def test_the_self_check_fails_for_a_wrong_generator(real_data, tmp_path, monkeypatch):
     def of_one_group(rng, data):
         return resampler(rng, data.take(data.attributes["race"] == "asian"))

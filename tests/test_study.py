@@ -139,6 +139,7 @@ def test_stages_are_reused_only_for_the_same_config_and_data(
     assert ("recomputed" in errors) == bool(change)
 
 
+@pytest.mark.slow
 def test_a_sweep_draws_its_figure(nfr, tmp_path):
     lengths = ["--config.grid.nfr_eq.length=64,512", "--config.options.nfr_eq.length=None"]
     flags = [
@@ -205,6 +206,7 @@ def test_an_audit_of_a_model_attacks_its_templates(nfr, people, fitted, tmp_path
     assert found[0] > 0.85 > 0.7 > found[1]
 
 
+@pytest.mark.slow
 def test_reports_merge_from_results_alone(finished, nfr, tmp_path):
     def run(name, *flags):
         other = [
