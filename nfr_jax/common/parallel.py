@@ -15,6 +15,12 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def check_stopped() -> None:
+    """Ends this thread's work if its `thread_map` has failed. Only the main thread gets Ctrl-C."""
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise CancelledError
+
+
 def thread_map[T, R](
     function: Callable[[T], R], items: Sequence[T], grain: int = 1, most_threads: int | None = None
 ) -> list[R]:
@@ -23,16 +29,15 @@ def thread_map[T, R](
     It starts at most one thread per `grain` items, since a thread does not pay off for less work.
     After an error or a Ctrl-C no further item starts, here or in any `thread_map` that it runs.
     """
-    outer = getattr(_worker, "stop", None)
-    stop = outer or threading.Event()
 
     def call(item: T) -> R:
-        if stop.is_set():
-            raise CancelledError
+        check_stopped()
         return function(item)
 
     if (threads := min(len(items) // grain, cores(), most_threads or len(items))) <= 1:
         return list(map(call, items))
+    outer = getattr(_worker, "stop", None)
+    stop = outer or threading.Event()
     with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "stop", stop)) as pool:
         try:
             return list(pool.map(call, items))

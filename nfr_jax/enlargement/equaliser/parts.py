@@ -8,6 +8,7 @@ decides which gate is used.
 Throughout, `rows` are coordinates on discriminant axes, with unit variance.
 """
 
+import threading
 import warnings
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ WIDE_PEOPLE = 4_000  # bounds the time that EM takes
 SPLITS = 3  # each doubles the number of parts
 STEPS_PER_SPLIT = 20
 MIN_SAMPLES_PER_AXIS = 3  # with fewer, the likelihoods are too noisy to choose a gate by
+_ONE_AT_A_TIME = threading.Lock()  # warning filters belong to the process, and folds run in threads
 
 
 class Parts(NamedTuple):
@@ -82,7 +84,7 @@ def _fit_narrow(rng: np.random.Generator, rows: np.ndarray, people: np.ndarray) 
     means = person_means(rows, people)
     parts = int(np.clip(len(means) // PEOPLE_PER_PART, 2, NARROW_PARTS))
     fitted = GaussianMixture(parts, n_init=3, reg_covar=0.1, random_state=int(rng.integers(2**32)))
-    with warnings.catch_warnings():
+    with _ONE_AT_A_TIME, warnings.catch_warnings():
         # The parts need only cover the people smoothly, so EM need not converge.
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitted.fit(means)

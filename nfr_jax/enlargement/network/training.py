@@ -11,6 +11,7 @@ from flax import nnx
 
 from nfr_jax.common.devices import COMPILER
 from nfr_jax.common.errors import unknown
+from nfr_jax.common.parallel import check_stopped
 from nfr_jax.enlargement.descent import descend
 from nfr_jax.enlargement.network.modules import Classifier
 
@@ -58,8 +59,9 @@ def train(
         rows = np.resize(rng.permutation(len(inputs)), (-(-len(inputs) // size), size))
         keys = rng.integers(2**32, size=(len(rows), 2), dtype=np.uint32)
         state, values = _epoch(graph, optimiser, loss, state, (keys, inputs[rows], labels[rows]))
-        losses.append(values)
-    return nnx.merge(graph, *state[:2]), np.mean(jax.device_get(losses), axis=1)
+        losses.append(np.mean(np.asarray(values)))
+        check_stopped()
+    return nnx.merge(graph, *state[:2]), np.array(losses)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2), donate_argnums=3, compiler_options=COMPILER)
