@@ -1,4 +1,4 @@
-"""The study on a generated population, with no download. About a minute on two cores.
+"""The study on a generated population, with no download. A few minutes on two cores.
 
 python launch.py --config=configs/demo.py
 """
