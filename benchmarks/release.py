@@ -1,4 +1,4 @@
-"""Two verbs, the simulation and the study against earlier releases, from the Git history.
+"""A search, two verbs, the simulation and the study against earlier releases, from the Git history.
 
 These take about an hour, so they run only when named. The study needs NFR_LFW, the path of
 lfw_dlib128.npz.
@@ -22,6 +22,11 @@ from nfr_jax.data.files.embeddings import write_embeddings
 RELEASES = {"release 0.1.0": "efb60f6", "release 0.2.0": "106c975"}
 HERE = Path(__file__).parents[1]
 MOST_LOST = 0.5  # points of balanced accuracy
+SEARCH = """
+from benchmarks.measure import model, seconds, symbols
+index, probes = model().index(symbols(100_000, 3)), symbols(512, 3)
+print(seconds(lambda: index.search(probes, 10), 15))
+"""
 
 
 @contextlib.contextmanager
@@ -62,6 +67,17 @@ def simulation(old, identities, share):
     return Result(f"simulate {identities:,} people", ours, "release 0.2.0", theirs, 1 / share)
 
 
+def search(old):
+    """Turn by turn, since a shared machine's speed drifts by more than the gain that is sought."""
+
+    def seconds(tree):
+        command, path = [sys.executable, "-c", SEARCH], {"PYTHONPATH": str(tree)}
+        return float(subprocess.check_output(command, cwd=tree, env=os.environ | path))
+
+    ours, theirs = np.median([[seconds(HERE), seconds(old)] for _ in range(7)], axis=0).tolist()
+    return Result("search 512 in 100,000", ours, "release 0.2.0", theirs, 1.125)
+
+
 def verbs(old):
     """`fit` on few people, and an audit of that model, by each tree's command line."""
     with tempfile.TemporaryDirectory() as folder:
@@ -98,6 +114,7 @@ def study(ours, theirs):
 
 def run():
     with released("release 0.2.0") as old:
+        yield search(old)
         yield from verbs(old)
         yield simulation(old, 1_000_000, 0.6)
         yield simulation(old, 10_000_000, 2 / 3)

@@ -22,16 +22,20 @@ LANES = 512  # references in a vector
 CHUNK = 128  # positions whose vectors stay in the first-level cache together
 MAX_LENGTH = 1 << 15  # so that a sum has at most 16 digits
 CHUNK_DIGITS = CHUNK.bit_length() - 1
-TRUTH_TABLES = [sum((n.bit_count() >> bit & 1) << n for n in range(8)) for bit in (0, 1)]
+# Truth tables of three bits: whether their sum is odd, and its carry from two of them and that.
+ODD, CARRY = 0b10010110, 0b11010100
 
 _VECTOR, _ADDRESS = ir.VectorType(ir.IntType(64), LANES // 64), ir.IntType(64)
 _COUNTS = ir.VectorType(ir.IntType(16), 32)
 
 
 def prepared(probes: np.ndarray) -> np.ndarray:
-    """(n, chunks, CHUNK) symbols, stored so that all the probes' parts of a chunk are adjacent."""
+    """(n, chunks, CHUNK): where each symbol's row of the table starts, in 64-bit words.
+
+    They are stored so that all the probes' parts of a chunk are adjacent.
+    """
     padded = np.pad(probes, ((0, 0), (0, -probes.shape[1] % CHUNK))).reshape(len(probes), -1, CHUNK)
-    return np.ascontiguousarray(padded.swapaxes(0, 1)).swapaxes(0, 1)
+    return np.multiply(padded.swapaxes(0, 1), 8 * CHUNK, dtype=np.uint16, order="C").swapaxes(0, 1)
 
 
 def distances(probes: np.ndarray, references: np.ndarray, bins: int) -> np.ndarray:
@@ -67,7 +71,7 @@ def _distances(
                 _fill(table.reshape(len(table), -1), half * 64 * 8, turned)
             for probe in range(len(sums)):
                 own = sums.ctypes.data + probe * digits * 64
-                _add(own, digits, table.ctypes.data, start + chunk * stride + probe * CHUNK)  # type: ignore
+                _add(own, digits, table.ctypes.data, start + chunk * stride + 2 * probe * CHUNK)  # type: ignore
         for probe in range(len(sums)):
             row = out.ctypes.data + probe * out.strides[0] + 4 * first
             _read(row, sums.ctypes.data + probe * digits * 64, digits)  # type: ignore
@@ -114,7 +118,9 @@ def _full_adder(builder: ir.IRBuilder, avx512: bool, *three: ir.Value) -> tuple[
         call = cgutils.get_or_insert_function(
             builder.module, kind, "llvm.x86.avx512.pternlog.q.512"
         )
-        return tuple(builder.call(call, [*three, ir.IntType(32)(table)]) for table in TRUTH_TABLES)
+        # The instruction overwrites an input. This order needs no copy of one.
+        odd = builder.call(call, [*three, ir.IntType(32)(ODD)])
+        return odd, builder.call(call, [*three[1:], odd, ir.IntType(32)(CARRY)])
     either, both = builder.xor(*three[1:]), builder.and_(*three[1:])
     return builder.xor(three[0], either), builder.or_(both, builder.and_(three[0], either))
 
@@ -156,8 +162,8 @@ def _add(_: Any, sums: Any, digits: Any, table: Any, symbols: Any) -> Any:
                 push(digit + 1, carry)
 
         def picked(position: int) -> ir.Value:
-            symbol = builder.load(_at(builder, args[3], position, ir.IntType(8)))
-            row = builder.mul(builder.zext(symbol, _ADDRESS), _ADDRESS(64 * CHUNK))
+            symbol = builder.load(_at(builder, args[3], 2 * position, ir.IntType(16)))
+            row = builder.mul(builder.zext(symbol, _ADDRESS), _ADDRESS(8))
             return builder.load(_at(builder, builder.add(args[2], row), 64 * position))
 
         # Three at a time, so that fewer additions have to wait for the running sum.
