@@ -127,5 +127,7 @@ def test_many_probes_that_differ_everywhere_score_one(length):
     assert (ones.scores(np.full((130, length), 2)) == 1).all()
 
 
-def test_the_full_adders_truth_tables_are_parity_and_majority():
-    assert sliced.TRUTH_TABLES == [0b10010110, 0b11101000]
+def test_the_full_adders_truth_tables_add_three_bits():
+    for bits in range(8):
+        odd = sliced.ODD >> bits & 1
+        assert odd + 2 * (sliced.CARRY >> ((bits & 3) << 1 | odd) & 1) == bits.bit_count()

@@ -16,6 +16,7 @@ from nfr_jax.evaluation.attacker import LEVELS
 # and draws in its low half.
 ROW = 1 << 32
 DRAWS = ROW - 1
+AT_ONCE = 16  # features
 _lowest_bit: Any = trailing_zeros
 
 
@@ -48,10 +49,11 @@ def add_votes(
     """
     classes, features = votes.shape[1], np.arange(len(columns))
     counts, totals = np.zeros((LEVELS, classes), np.int64), np.zeros(classes, np.int64)
-    left, nodes = np.zeros(classes, np.int64), [(np.flatnonzero(draws), asked)]
+    left, nodes = np.zeros(classes, np.int64), [(np.flatnonzero(draws).astype(np.uint32), asked)]
+    gathered = np.empty((AT_ONCE, len(labels)), np.uint8)
     while nodes:
         rows, asked = nodes.pop()
-        kinds, weights = labels[rows], ROW + draws[rows]
+        kinds, weights = labels[rows].astype(np.uint32), ROW + draws[rows]
         totals[:] = 0
         for i in range(len(rows)):
             totals[kinds[i]] += weights[i]
@@ -60,15 +62,21 @@ def add_votes(
         for turn in range(len(features) if divisible else 0):
             if turn >= tried and best:
                 break
-            place = turn + int(rng.random() * (len(features) - turn))
-            features[turn], features[place] = features[place], features[turn]
-            column, present = columns[features[turn]], 0  # a bit for each level in this node
+            if turn % AT_ONCE == 0:  # read ahead, so that the waits for memory overlap
+                for ahead in range(turn, min(turn + AT_ONCE, len(features))):
+                    place = ahead + int(rng.random() * (len(features) - ahead))
+                    features[ahead], features[place] = features[place], features[ahead]
+                for ahead in range(turn, min(turn + AT_ONCE, len(features))):
+                    column, into = columns[features[ahead]], gathered[ahead - turn]
+                    for i in range(len(rows)):
+                        into[i] = column[rows[i]]
+            levels, present = gathered[turn % AT_ONCE], 0  # a bit for each level in this node
             for i in range(len(rows)):
-                counts[column[rows[i]], kinds[i]] += weights[i]
-                present |= 1 << column[rows[i]]
+                counts[levels[i], kinds[i]] += weights[i]
+                present |= 1 << levels[i]
             left[:] = 0
             while present:
-                level = _lowest_bit(present)
+                level = np.uint8(_lowest_bit(present))
                 present &= present - 1
                 below, left_squares, right_squares = 0, 0, 0
                 for kind in range(classes):
