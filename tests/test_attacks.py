@@ -10,6 +10,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -20,6 +21,7 @@ from nfr_jax.evaluation.attack_stage import attack
 from nfr_jax.evaluation.attacker import LEVELS, Attacker, View, attackers
 from nfr_jax.evaluation.attackers import forest, qda, svm
 from nfr_jax.evaluation.attackers._bagging import bags
+from nfr_jax.evaluation.attackers._dual import solve
 from nfr_jax.evaluation.attackers._trees import add_votes
 from nfr_jax.evaluation.evidence import Evidence, InformedEvidence, UninformedEvidence
 from nfr_jax.experiments.config import default_config
@@ -94,6 +96,17 @@ def test_the_span_keeps_every_product_with_the_attackers_rows(rank):
     rows, narrow = evidence.templates.copies[0], evidence.span.copies[0]
     np.testing.assert_allclose(narrow @ narrow[:64].T, rows @ rows[:64].T, atol=1e-3)
     assert not rank or narrow.shape[1] < 64
+
+
+@pytest.mark.parametrize("cost", [0.05, 2.0, 200.0])
+def test_the_solver_finds_libsvms_machine_although_copies_disagree(cost):
+    rng = np.random.default_rng(0)
+    rows, signs = rng.normal(size=(200, 4))[rng.integers(200, size=300)], np.tile([-1.0, 1], 150)
+    kernel = rbf_kernel(rows + signs[:, None] * (rows[:, :1] > 0), gamma=0.3).astype(np.float32)
+    weights, bias = solve(kernel, signs, cost * (signs[:, None] + [-1, 1]) / 2, 0.0, 1e-3)
+    plain = SVC(C=cost, kernel="precomputed").fit(kernel, signs).decision_function(kernel)
+    np.testing.assert_allclose(kernel @ weights + bias, plain, atol=0.01)
+    assert abs(weights.sum()) < 1e-9 and 0 <= min(weights * signs) <= max(weights * signs) <= cost
 
 
 def test_a_tree_equals_scikit_learns():

@@ -5,10 +5,13 @@ from typing import Any
 
 import numba
 
+# Without Python's check for a division by zero, a loop that divides can still be vectorised.
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+
 
 def compiled(function: Callable) -> Any:
     """`function` as machine code that lets other threads run."""
     try:
-        return numba.njit(nogil=True, cache=True)(function)
+        return numba.njit(cache=True, **OPTIONS)(function)
     except RuntimeError:  # no folder is writable, as for a service account
-        return numba.njit(nogil=True)(function)
+        return numba.njit(**OPTIONS)(function)

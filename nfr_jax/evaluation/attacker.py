@@ -116,8 +116,8 @@ class View:
     def working_bytes(self, rows: int) -> int:
         """A generous estimate of the memory that an attacker needs to learn from `rows` rows."""
         copies, _, width = self.copies.shape
-        if self.pairwise or width <= NARROW:  # an SVM holds its kernel in float64
-            return rows * (14 * rows + 16 * copies * (0 if self.pairwise else width))
+        if self.pairwise or width <= NARROW:  # distances, an SVM's kernel, and a part of it
+            return rows * (12 * rows + 16 * copies * (0 if self.pairwise else width))
         return 4 * rows * width * self.copies.itemsize
 
 

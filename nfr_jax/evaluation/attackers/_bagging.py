@@ -8,7 +8,7 @@ import numpy as np
 from nfr_jax.evaluation.attacker import Task
 
 MAX_BAGS = 8
-MAX_BAG_ROWS = 8192  # an SVM's kernel of this many rows takes half a gigabyte
+MAX_BAG_ROWS = 8192  # an SVM's kernel of this many rows takes a quarter of a gigabyte
 
 
 def bags(seed: Any, labels: np.ndarray, most_rows: int = MAX_BAG_ROWS) -> np.ndarray:

@@ -12,8 +12,8 @@ TRIAL_TREES = 12
 
 def _columns(task: Task) -> np.ndarray:
     columns = np.empty(task.train.shape[::-1], np.uint8)  # a tree reads one feature at a time
-    for rows in spans(len(task.train), 64):
-        columns[:, rows] = task.train[rows].T
+    for some in spans(len(columns), 256):
+        columns[some] = task.train[:, some].copy().T  # the copy fits in the processor's cache
     return columns
 
 
@@ -39,7 +39,7 @@ def _vote(task: Task, trees: int, leaf: int, features: float, out_of_bag: bool) 
 
 
 def predict(task: Task, *, leaf: int = 3, features: float = 1.0) -> np.ndarray:
-    trees = 100 if _sample_size(task) > 2 * SMALL_SAMPLE else 150  # small trees are cheap
+    trees = 100 if _sample_size(task) > 2 * SMALL_SAMPLE else 200  # small trees are cheap
     return _vote(task, trees, leaf, features, out_of_bag=False)
 
 

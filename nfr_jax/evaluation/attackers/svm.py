@@ -1,17 +1,19 @@
 """Support vector machines with an RBF kernel, on a view of distances or of axes."""
 
 import functools
+import itertools
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.svm import SVC, SVR
 
 from nfr_jax.common.parallel import spans
-from nfr_jax.evaluation.attacker import AXIS_VIEWS, Attacker, Task
+from nfr_jax.evaluation.attacker import AXIS_VIEWS, Attacker, Task, submatrix
 from nfr_jax.evaluation.attackers._bagging import bags, balanced_vote
+from nfr_jax.evaluation.attackers._dual import solve
 from nfr_jax.evaluation.leakage import is_continuous
 
 TOLERANCE = 0.01  # of the solver. A tenth of it changes one answer in a thousand.
+TUBE = 0.1  # of a regression: the largest error that costs nothing, in standard deviations
 
 Kernel = Callable[[np.ndarray], np.ndarray]  # rows to their kernel with some training rows
 
@@ -27,27 +29,51 @@ def predict(
         train, test = _lifted(task.train), _lifted(task.test)
         kernel = functools.partial(_of_vectors, gamma, train)
 
-    def outputs(machine: SVC | SVR, labels: np.ndarray, bag: np.ndarray) -> np.ndarray:
-        """Fits `machine` on the training rows `bag`, and returns its margins for the test rows."""
-        own = np.empty((len(bag), len(bag)))  # libsvm takes float64, and would otherwise copy
-        against = kernel(bag)
+    def outputs(bag: np.ndarray, fit: Callable, labels: np.ndarray) -> np.ndarray:
+        """(test rows, machines): the margins of the machines that `fit` makes of the rows `bag`."""
+        own, against = np.empty((len(bag), len(bag)), np.float32), kernel(bag)
         for rows in spans(len(bag), 64):
             own[rows] = against(train[bag[rows]])
-        machine.fit(own, labels[bag])
-        blocks = (test[rows] for rows in spans(len(test), 256))
-        if len(machine.dual_coef_) > 1:  # more than two classes
-            return np.concatenate([machine.decision_function(against(one)) for one in blocks])
-        # What decision_function or predict would give, as one product.
-        against, weights = kernel(bag[machine.support_]), machine.dual_coef_[0].astype(np.float32)
-        return np.concatenate([against(one) @ weights for one in blocks]) + machine.intercept_
+        weights, biases = fit(own, labels[bag], cost)
+        support = weights.any(1)
+        against, weights = kernel(bag[support]), weights[support].astype(np.float32)
+        return np.vstack([against(test[rows]) @ weights for rows in spans(len(test), 64)]) + biases
 
     if not is_continuous(task.labels):
-        classifier = SVC(C=cost, kernel="precomputed", tol=TOLERANCE)
-        return balanced_vote(task, lambda bag: outputs(classifier, task.labels, bag))
+        classes, labels = np.unique(task.labels, return_inverse=True)
+        return balanced_vote(task, lambda bag: _votes(outputs(bag, _duels, labels), len(classes)))
     centre, spread = np.median(task.labels), task.labels.std() or 1
-    machine, values = SVR(C=cost, kernel="precomputed"), (task.labels - centre) / spread
-    estimates = [outputs(machine, values, bag) for bag in bags(task.seed, np.zeros(len(values)))]
+    values, samples = (task.labels - centre) / spread, bags(task.seed, np.zeros(len(task.labels)))
+    estimates = [outputs(bag, _regression, values)[:, 0] for bag in samples]
     return centre + spread * np.mean(estimates, axis=0)
+
+
+def _regression(kernel: np.ndarray, values: np.ndarray, cost: float) -> tuple[np.ndarray, float]:
+    bounds = np.tile([-float(cost), cost], (len(values), 1))
+    weights, bias = solve(kernel, values.astype(np.float64), bounds, TUBE, TOLERANCE)
+    return weights[:, None], bias
+
+
+def _duels(kernel: np.ndarray, labels: np.ndarray, cost: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and biases of one machine per pair of classes. The later class is positive."""
+    pairs = list(itertools.combinations(range(labels.max() + 1), 2))
+    weights, biases = np.zeros((len(labels), len(pairs))), np.zeros(len(pairs))
+    for place, pair in enumerate(pairs):
+        rows = np.flatnonzero(np.isin(labels, pair))
+        signs = np.where(labels[rows] == pair[1], 1.0, -1.0)
+        bounds = cost * (signs[:, None] + [-1, 1]) / 2
+        own = submatrix(kernel, rows, rows) if len(pairs) > 1 else kernel
+        weights[rows, place], biases[place] = solve(own, signs, bounds, 0.0, TOLERANCE)
+    return weights, biases
+
+
+def _votes(margins: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's duels won, with its summed margins to break ties. One duel keeps its margin."""
+    if classes == 2:
+        return margins[:, 0]
+    earlier, later = (np.eye(classes)[side] for side in np.triu_indices(classes, 1))
+    sums = margins @ (later - earlier)
+    return (margins > 0) @ later + (margins <= 0) @ earlier + sums / (3 * (abs(sums) + 1))
 
 
 def _of_distances(gamma: float, columns: np.ndarray) -> Kernel:
