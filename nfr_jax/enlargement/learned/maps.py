@@ -19,8 +19,11 @@ def equalised(weights: Mapping[str, Any], rows: jax.Array) -> jax.Array:
     """Maps (n, axes) `Population.coordinates` to (n, rank) unit vectors: see README.md here."""
     chances = jax.nn.softmax(gate_logits(weights["gate"], rows))
     centred, blend = rows - chances @ weights["shifts"], chances @ weights["blends"]
-    mapped = (centred @ weights["maps"]).reshape(*blend.shape, weights["shared"].shape[1])
-    outputs = centred @ weights["shared"] + jnp.sum(blend[:, :, None] * mapped, axis=1)
+    mapped = jnp.split(centred @ weights["maps"], blend.shape[1], axis=1)
+    # A sum of terms, since the gradient of a sum over an axis would first be spread out in memory.
+    outputs = centred @ weights["shared"] + sum(
+        blend[:, n, None] * one for n, one in enumerate(mapped)
+    )
     return outputs * jax.lax.rsqrt(jnp.sum(outputs**2, axis=1, keepdims=True) + 1e-9)
 
 

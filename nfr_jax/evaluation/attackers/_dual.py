@@ -59,9 +59,8 @@ def solve(
         step = gaps[down] / (2 * max(1 - near[down], FLAT))
         step = min(step, ceiling - weights[up], weights[down] - floor)
         for row, change, limit in ((up, step, ceiling), (down, -step, floor)):
-            weight = weights[row] = (
-                limit if change == limit - weights[row] else weights[row] + change
-            )
+            weight = limit if change == limit - weights[row] else weights[row] + change
+            weights[row] = weight
             rises[row] = -np.inf if weight >= bounds[row, 1] else tube if weight < 0 else -tube
             falls[row] = np.inf if weight <= bounds[row, 0] else -tube if weight > 0 else tube
         far, size = kernel[down], np.float32(step)
