@@ -20,10 +20,9 @@ def equalised(weights: Mapping[str, Any], rows: jax.Array) -> jax.Array:
     chances = jax.nn.softmax(gate_logits(weights["gate"], rows))
     centred, blend = rows - chances @ weights["shifts"], chances @ weights["blends"]
     mapped = jnp.split(centred @ weights["maps"], blend.shape[1], axis=1)
-    # A sum of terms, since the gradient of a sum over an axis would first be spread out in memory.
-    outputs = centred @ weights["shared"] + sum(
-        blend[:, n, None] * one for n, one in enumerate(mapped)
-    )
+    # Added one by one, since the gradient of a sum over an axis would be spread out in memory.
+    blended = sum(blend[:, n, None] * one for n, one in enumerate(mapped))
+    outputs = centred @ weights["shared"] + blended
     return outputs * jax.lax.rsqrt(jnp.sum(outputs**2, axis=1, keepdims=True) + 1e-9)
 
 
