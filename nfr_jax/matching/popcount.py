@@ -39,6 +39,14 @@ def _joined(builder: ir.IRBuilder, sums: list[ir.Value]) -> ir.Value:
     return vectors[0]
 
 
+def _prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
+    """Asks for memory that will soon be read. An address past its end is harmless."""
+    hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # to read, second-level cache, data
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, *(hint.type for hint in hints)])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, *hints])
+
+
 @intrinsic
 def _tile(_: Any, out: Any, probes: Any, references: Any, planes: Any, vectors: Any) -> Any:
     """Stores at the address `out` the distances between two tuples of template addresses."""
@@ -49,18 +57,23 @@ def _tile(_: Any, out: Any, probes: Any, references: Any, planes: Any, vectors: 
             builder.module, ir.FunctionType(_WORDS, [_WORDS]), "llvm.ctpop.v8i64"
         )
 
-        def load(address: ir.Value, index: ir.Value) -> list[ir.Value]:
+        def pointers(address: ir.Value, index: ir.Value) -> list[ir.Value]:
             starts = (builder.add(address, offset) for offset in offsets)
-            pointers = (builder.inttoptr(start, _WORDS.as_pointer()) for start in starts)
-            return [builder.load(builder.gep(pointer, [index]), align=1) for pointer in pointers]
+            return [builder.gep(builder.inttoptr(s, _WORDS.as_pointer()), [index]) for s in starts]
 
-        def counted(some_rows: list[ir.Value]) -> ir.Value:
+        def load(address: ir.Value, index: ir.Value) -> list[ir.Value]:
+            return [builder.load(pointer, align=1) for pointer in pointers(address, index)]
+
+        def counted(some_rows: list[ir.Value], ahead: ir.Value | None = None) -> ir.Value:
             sums = [cgutils.alloca_once_value(builder, _WORDS(None)) for _ in some_rows * TILE]
             with cgutils.for_range(builder, args[4]) as loop:
                 rows, columns = (
                     [load(address, loop.index) for address in side]
                     for side in (some_rows, addresses[1])
                 )
+                for address in addresses[1] if ahead else ():
+                    for pointer in pointers(builder.add(address, ahead), loop.index):
+                        _prefetch(builder, pointer)
                 for cell, total in enumerate(sums):
                     planes = map(builder.xor, rows[cell // TILE], columns[cell % TILE])
                     count = builder.call(popcount, [functools.reduce(builder.or_, planes)])
@@ -68,11 +81,13 @@ def _tile(_: Any, out: Any, probes: Any, references: Any, planes: Any, vectors: 
             return _joined(builder, [builder.load(total) for total in sums])
 
         rows, target = addresses[0], builder.inttoptr(args[0], _LANES.as_pointer())
+        # The processor does not foresee reads from many places at once, so it is told of them.
+        ahead = builder.mul(offsets[1], offsets[1].type(len(offsets) * GROUP))
         with builder.if_else(builder.icmp_unsigned("==", *rows[:2])) as (lone, several):
             with lone:  # the tile repeats one probe, which is counted only once
-                builder.store(_joined(builder, [counted(rows[:1])] * TILE), target, align=1)
+                builder.store(_joined(builder, [counted(rows[:1], ahead)] * TILE), target, align=1)
             with several:  # two at a time: the sums and inputs of four would not fit the registers
-                halves = [counted(rows[:2]), counted(rows[2:])]
+                halves = [counted(rows[:2], ahead), counted(rows[2:])]
                 builder.store(_joined(builder, halves), target, align=1)
 
     return numba.void(out, probes, references, planes, vectors), generate
