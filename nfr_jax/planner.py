@@ -71,11 +71,12 @@ def positive_counts(model: Model, embeddings: ArrayLike, subjects: ArrayLike) ->
     for group in tqdm(np.unique(group_of), desc="Comparing", unit=" groups", delay=2):
         inside = group_of[person] == group
         positives, own = model.probe(rows[inside]), person[inside]
+        packed = layout.pack(positives)
         for part in spans(len(own), PART_ROWS):
-            index = PackedIndex(layout, layout.pack(positives[part]))
-            counts += index.histograms(positives[part], own[part], own[part])
             # D is symmetric, so a pair with a later row stands for both of its orders.
-            counts += 2 * index.histograms(positives[part.stop :], own[part.stop :], own[part])
+            for others, orders in ((part, 1), (slice(part.stop, None), 2)):
+                index = PackedIndex(layout, packed[others])
+                counts += orders * index.histograms(positives[part], own[part], own[others])
     counts[0, 0] -= len(rows)  # each image against itself
     return counts
 
@@ -136,9 +137,12 @@ def _subsampled(masses: np.ndarray, length: int) -> np.ndarray:
     def log_choose(count: int, chosen: np.ndarray) -> np.ndarray:
         return log_factorial[count] - log_factorial[chosen] - log_factorial[count - chosen]
 
-    out = np.zeros((2, length + 1))
+    # By Hoeffding's bound, less than 1e-21 of a law's mass lies further than this from its mean.
+    reach, out = int(5 * min(length, total - length) ** 0.5) + 2, np.zeros((2, length + 1))
     for differing in np.flatnonzero(masses.sum(0)).tolist():
-        hits = kept[max(0, length - total + differing) : differing + 1]
+        mean = differing * length // total
+        first = max(0, length - total + differing, mean - reach)
+        hits = kept[first : min(differing, mean + reach) + 1]
         log = log_choose(differing, hits) + log_choose(total - differing, length - hits)
         out[:, hits[0] : hits[-1] + 1] += masses[:, [differing]] * np.exp(
             log - log_choose(total, kept[-1])

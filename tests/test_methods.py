@@ -101,6 +101,14 @@ def test_the_planner_predicts_shorter_templates(fitted, unseen):
     assert planner.shortest(counts, 3, eer=1e-9) is None
 
 
+@pytest.mark.parametrize("length", [64, 2000, 4090])
+def test_keeping_some_symbols_is_hypergeometric(length):
+    masses = np.zeros((2, 4097))
+    masses[0, 30] = masses[1, 2700] = 1
+    exact = stats.hypergeom.pmf(np.arange(length + 1), 4096, [[30], [2700]], length)
+    np.testing.assert_allclose(planner._subsampled(masses, length), exact, rtol=1e-6, atol=1e-20)
+
+
 def test_a_large_plan_keeps_every_genuine_pair(fitted, unseen, monkeypatch):
     whole = planner.positive_counts(fitted("nfr_eq"), unseen.embeddings, unseen.subjects)
     monkeypatch.setattr(planner, "GROUP_ROWS", 100)
