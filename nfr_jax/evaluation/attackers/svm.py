@@ -12,7 +12,7 @@ from nfr_jax.evaluation.attackers._bagging import bags, balanced_vote
 from nfr_jax.evaluation.attackers._dual import solve
 from nfr_jax.evaluation.leakage import is_continuous
 
-TOLERANCE = 0.01  # of the solver. A tenth of it changes one answer in a thousand.
+TOLERANCE = 0.01  # of the solver. A tenth of it is slower, and no more accurate.
 TUBE = 0.1  # of a regression: the largest error that costs nothing, in standard deviations
 
 Kernel = Callable[[np.ndarray], np.ndarray]  # rows to their kernel with some training rows
