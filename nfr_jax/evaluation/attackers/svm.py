@@ -1,7 +1,6 @@
 """Support vector machines with an RBF kernel, on a view of distances or of axes."""
 
 import functools
-import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -54,9 +53,14 @@ def _regression(kernel: np.ndarray, values: np.ndarray, cost: float) -> tuple[np
     return weights[:, None], bias
 
 
+def _pairs(classes: int) -> np.ndarray:
+    """(duels, 2): the earlier and the later class of each duel."""
+    return np.column_stack(np.triu_indices(classes, 1))
+
+
 def _duels(kernel: np.ndarray, labels: np.ndarray, cost: float) -> tuple[np.ndarray, np.ndarray]:
     """The weights and biases of one machine per pair of classes. The later class is positive."""
-    pairs = list(itertools.combinations(range(labels.max() + 1), 2))
+    pairs = _pairs(labels.max() + 1)
     weights, biases = np.zeros((len(labels), len(pairs))), np.zeros(len(pairs))
     for place, pair in enumerate(pairs):
         rows = np.flatnonzero(np.isin(labels, pair))
@@ -71,7 +75,7 @@ def _votes(margins: np.ndarray, classes: int) -> np.ndarray:
     """Each class's duels won, with its summed margins to break ties. One duel keeps its margin."""
     if classes == 2:
         return margins[:, 0]
-    earlier, later = (np.eye(classes)[side] for side in np.triu_indices(classes, 1))
+    earlier, later = np.eye(classes)[_pairs(classes).T]
     sums = margins @ (later - earlier)
     return (margins > 0) @ later + (margins <= 0) @ earlier + sums / (3 * (abs(sums) + 1))
 
