@@ -21,7 +21,7 @@ from nfr_jax.common.sqlite_files import APPLICATION_ID, connect
 
 FORMAT_VERSION = 2
 WAIT_SECONDS = 300  # how long to wait for another writer
-PAGE_BYTES = 16384
+PAGE_BYTES = 32768  # records of 4 KB would leave a quarter of a 16 KB page empty
 INSERTED_ROWS = 1024
 
 # Gallery formats 1 and 2 both have these tables.
